@@ -1,0 +1,64 @@
+"""The fusion term's dual, in numpy: what the certificate needs in place of a solver.
+
+Ω(ν) = max ⟨ν, c⟩ over c in C = {Σₗ ζₗ : ζₗ is centred on Aₗ, zero elsewhere, and ‖ζₗ‖ ≤ wₗ}.
+So the prox of λΩ at η is η minus its projection on λC.
+"""
+
+import numpy as np
+
+from mrlr_reference.inputs import Array
+
+_MAX_SWEEPS = 20_000
+
+
+def norms(rows: Array) -> Array:
+    return np.asarray(np.linalg.norm(rows, axis=1))
+
+
+def centred(rows: Array) -> Array:
+    return np.asarray(rows - rows.mean(axis=1, keepdims=True))
+
+
+def fusion_value(rows: Array, sets: list[list[int]], set_weights: Array) -> Array:
+    """Ω of each row."""
+    terms = (w * norms(centred(rows[:, A])) for A, w in zip(sets, set_weights, strict=True))
+    return sum(terms, start=np.zeros(len(rows)))
+
+
+def shorten(rows: Array, radius: Array) -> Array:
+    """Project each row on the ball of its radius."""
+    length = norms(rows)
+    return (
+        rows * np.divide(radius, length, out=np.ones_like(length), where=length > radius)[:, None]
+    )
+
+
+def remainder(rows: Array, sets: list[list[int]], set_weights: Array, lam: Array) -> Array:
+    """Each row minus its projection on lam[j] · C, by exact minimisation over each ζₗ in turn.
+
+    What is subtracted always lies in the set, so the result is never too short.
+    """
+    rest = rows.copy()
+    zetas = [np.zeros((len(rows), len(A))) for A in sets]
+    unsettled = np.flatnonzero(lam > 0)
+    for _ in range(_MAX_SWEEPS):
+        if not unsettled.size:
+            break
+        moving, moved = rest[unsettled], np.zeros(len(unsettled))
+        for index in sorted(range(len(sets)), key=lambda index: len(sets[index])):
+            A, old = sets[index], zetas[index][unsettled]
+            new = shorten(centred(moving[:, A] + old), set_weights[index] * lam[unsettled])
+            moving[:, A] += old - new
+            zetas[index][unsettled] = new
+            moved += norms(new - old)
+        rest[unsettled] = moving
+        unsettled = unsettled[moved > 1e-14 * norms(rows[unsettled])]
+    return rest
+
+
+def prox_by_duality(
+    rows: Array, sets: list[list[int]], set_weights: Array, gamma: Array, lam: Array
+) -> Array:
+    """Each row minus its projection on gamma[j] · (unit ball) + lam[j] · C."""
+    rest = remainder(rows, sets, set_weights, lam)
+    return rest - shorten(rest, gamma)
