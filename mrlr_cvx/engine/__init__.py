@@ -1,0 +1,1 @@
+"""The numerical core: matrix kernels, losses, penalties and the one FISTA loop."""

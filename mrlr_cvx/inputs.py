@@ -1,0 +1,99 @@
+"""Checks on what users pass to any model. Each error names the cause and the mend."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from mrlr_cvx.engine.arrays import Floats
+
+
+def as_floats(name: str, values: ArrayLike) -> Floats:
+    """A float32 or float64 array, which may share memory with `values`."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "c":
+            raise TypeError("it is complex")
+        return array if array.dtype in (np.float32, np.float64) else array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold real numbers: {error}. Convert it first.") from error
+
+
+def check_finite(name: str, values: Any) -> None:
+    entries = values.data if sparse.issparse(values) else values
+    with np.errstate(all="ignore"):
+        if np.isfinite(entries.sum()) or np.isfinite(entries).all():
+            return
+    first = int(np.argmin(np.isfinite(entries)))
+    if sparse.issparse(values):
+        where = [np.searchsorted(values.indptr, first, "right") - 1, values.indices[first]]
+    else:
+        where = list(np.unravel_index(first, values.shape))
+    kind = "NaN" if np.isnan(entries.flat[first]) else "an infinity"
+    raise ValueError(
+        f"{name} contains {kind}, first at {name}[{', '.join(map(str, where))}]. "
+        "Replace or remove such values."
+    )
+
+
+def check_matrix(X: Any) -> Any:
+    """X as a finite float array, or as a CSR array without duplicate entries."""
+    X = X if sparse.issparse(X) else as_floats("X", X)
+    if X.ndim != 2 or 0 in X.shape:
+        raise ValueError(
+            f"X has shape {X.shape}, but must be a matrix with a row per observation and at "
+            "least one column. For a single feature, use X.reshape(-1, 1)."
+        )
+    if sparse.issparse(X):
+        X = sparse.csr_array(X)
+        X = sparse.csr_array((as_floats("X", X.data), X.indices, X.indptr), shape=X.shape)
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+    check_finite("X", X)
+    return X
+
+
+def check_penalty(name: str, value: Any) -> float:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
+        raise ValueError(
+            f"{name} must be a finite, non-negative number, not {value!r}. "
+            "Use 0 to turn that penalty off."
+        )
+    return float(value)
+
+
+def check_stopping(tol: Any, max_iter: Any) -> None:
+    if not isinstance(tol, numbers.Real) or not 0 < float(tol) < math.inf:
+        raise ValueError(f"tol must be a positive number, such as 1e-6, not {tol!r}.")
+    if not isinstance(max_iter, numbers.Integral) or int(max_iter) < 1:
+        raise ValueError(f"max_iter must be a whole number of at least 1, not {max_iter!r}.")
+
+
+def check_weights(
+    name: str, weights: ArrayLike | None, count: int, each: str, *, allow_inf: bool = False
+) -> Floats:
+    """A new array of `count` non-negative weights, all 1 by default."""
+    if weights is None:
+        return np.ones(count)
+    array = as_floats(name, weights).astype(np.float64)
+    if array.shape != (count,):
+        raise ValueError(f"{name} has shape {array.shape}. Give one weight per {each}: {count}.")
+    valid = (array >= 0) & (allow_inf | np.isfinite(array))
+    if not valid.all():
+        first = int(np.argmin(valid))
+        raise ValueError(
+            f"{name}[{first}] is {array[first]}. "
+            f"Weights must be non-negative{'' if allow_inf else ' and finite'}."
+        )
+    return array
+
+
+def check_row_weights(weights: ArrayLike | None, n_rows: int) -> Floats:
+    array = check_weights("sample_weight", weights, n_rows, "row of X")
+    if not array.any():
+        raise ValueError("Every sample_weight is zero. Give some rows a positive weight.")
+    return array
