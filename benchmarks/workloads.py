@@ -1,0 +1,106 @@
+"""The problems that the benchmarks time. Every solver gets the same matrix."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import anndata
+import numpy as np
+import scanpy
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import StandardScaler
+
+from mrlr_cvx.multinomial.simulation import simulate
+
+# The blood hierarchy of Molstad and Motwani: 28 types in 11 sets, the last four types in none.
+BLOOD_SETS = [
+    [0, 1, 2, 3],  # B
+    [4, 5],  # monocytes
+    [6, 7],  # NK
+    [8, 9, 10, 11],  # dendritic
+    [10, 11],  # conventional dendritic
+    list(range(12, 24)),  # T
+    list(range(15, 21)),  # CD4
+    [16, 17],  # CD4 naive
+    [18, 19, 20],  # CD4 memory
+    [21, 22, 23],  # CD8
+    [22, 23],  # CD8 memory
+]
+
+
+@dataclass
+class Workload:
+    X: object
+    y: np.ndarray
+    sets: list
+
+
+def simulation(n_features):
+    drawn = simulate(4, n_features, n_validation=0, n_test=0, random_state=0)
+    return Workload(StandardScaler().fit_transform(drawn.train.X), drawn.train.y, drawn.sets)
+
+
+def _labels_and_sets(table, columns):
+    y, _ = table[columns[-1]].astype(str).factorize(sort=True)
+    groups = [table.groupby(column, observed=True).indices for column in columns[:-1]]
+    sets = {tuple(np.unique(y[rows]).tolist()) for group in groups for rows in group.values()}
+    return y, [list(members) for members in sorted(sets) if len(members) > 1]
+
+
+def cells(path, columns, n_genes):
+    """Log-normalised counts of the genes that vary most, standardised."""
+    data = anndata.read_h5ad(path)
+    data = data[data.obs[columns[-1]] != "(none)"].copy()
+    data.X = data.X.astype(np.float64)
+    scanpy.pp.normalize_total(data, target_sum=1e4)
+    scanpy.pp.log1p(data)
+    variance = StandardScaler(with_mean=False).fit(data.X).var_
+    X = data.X[:, np.sort(np.argsort(-variance)[:n_genes])].toarray()
+    return Workload(StandardScaler().fit_transform(X), *_labels_and_sets(data.obs, columns))
+
+
+def newsgroups(path):
+    """Sparse tf-idf weights. The two parents of a group cross each other."""
+    data = anndata.read_h5ad(path)
+    X = sparse.csr_array(TfidfTransformer(sublinear_tf=True).fit_transform(data.X))
+    return Workload(X, *_labels_and_sets(data.obs, ["top", "subject", "group"]))
+
+
+def blood_stand_in(n_cells=20_000, n_genes=500, filled=0.1, dtype=np.float64):
+    """Synthetic log counts: unbalanced types, markers at every level, and correlated genes."""
+    rng = np.random.default_rng(0)
+    n_types, n_programmes = 28, 10
+    shares = rng.permutation(np.geomspace(1, 200, n_types))
+    y = rng.choice(n_types, n_cells, p=shares / shares.sum())
+    log_rate = np.tile(rng.normal(0, 1, n_genes), (n_types, 1))
+    for members in [*BLOOD_SETS, *([k] for k in range(n_types))]:
+        markers = rng.choice(n_genes, 25 if len(members) > 1 else 10, replace=False)
+        log_rate[np.ix_(members, markers)] += rng.normal(1, 0.7, len(markers))
+    loadings = rng.normal(0, 0.15, (n_programmes, n_genes))
+    offsets = np.linspace(-8, 0, 400)
+    fills = [np.mean(-np.expm1(-np.exp(log_rate[y[:200]] + offset + 0.1))) for offset in offsets]
+    log_rate += np.interp(filled, fills, offsets)
+    blocks = []
+    for types in np.array_split(y, 1 + n_cells // 5000):
+        programmes = rng.standard_normal((len(types), n_programmes)) @ loadings
+        counts = sparse.csr_array(rng.poisson(np.exp(log_rate[types] + programmes)))
+        blocks.append(counts.astype(dtype).log1p())
+    X = sparse.vstack(blocks, format="csr")
+    return Workload(StandardScaler(with_mean=False, copy=False).fit_transform(X), y, BLOOD_SETS)
+
+
+def load(name, data: Path):
+    return WORKLOADS[name](data)
+
+
+WORKLOADS = {
+    "simulation-100": lambda data: simulation(100),
+    "simulation-1000": lambda data: simulation(1000),
+    "zheng": lambda data: cells(
+        data / "pbmc_zheng_sorted.h5ad", ["lineage", "subpop", "subset", "cell_type"], 1000
+    ),
+    "cbmc": lambda data: cells(data / "cbmc_citeseq.h5ad", ["lineage", "broad", "cell_type"], 500),
+    "zeisel": lambda data: cells(data / "brain_zeisel.h5ad", ["level1", "level2"], 1000),
+    "newsgroups": lambda data: newsgroups(data / "newsgroups20.h5ad"),
+    "stand-in": lambda data: blood_stand_in(),
+}

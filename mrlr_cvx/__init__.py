@@ -1,0 +1,49 @@
+"""Multiresolution multinomial regression: a fast, certified solver and its estimators."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mrlr_cvx.multinomial.api import gamma_max, prox, solve, solve_path
+    from mrlr_cvx.multinomial.classifier import MultiresolutionClassifier
+    from mrlr_cvx.multinomial.classifier_cv import MultiresolutionClassifierCV
+    from mrlr_cvx.multinomial.hierarchy import Hierarchy
+    from mrlr_cvx.multinomial.simulation import simulate
+    from mrlr_cvx.multinomial.solution import Solution
+
+__version__ = "0.1.0"
+__all__ = [
+    "Hierarchy",
+    "MultiresolutionClassifier",
+    "MultiresolutionClassifierCV",
+    "Solution",
+    "gamma_max",
+    "prox",
+    "simulate",
+    "solve",
+    "solve_path",
+]
+
+# Names load on first use, so `solve` does not wait for scikit-learn, nor `--help` for numba.
+_HOMES = {
+    "Hierarchy": "multinomial.hierarchy",
+    "MultiresolutionClassifier": "multinomial.classifier",
+    "MultiresolutionClassifierCV": "multinomial.classifier_cv",
+    "Solution": "multinomial.solution",
+    "gamma_max": "multinomial.api",
+    "prox": "multinomial.api",
+    "simulate": "multinomial.simulation",
+    "solve": "multinomial.api",
+    "solve_path": "multinomial.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mrlr_cvx' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"mrlr_cvx.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,5 @@
+import sys
+
+from mrlr_cvx.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Multiresolution multinomial regression, from the solver up to the estimators."""

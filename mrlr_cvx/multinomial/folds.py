@@ -1,0 +1,105 @@
+"""One split of the rows, and the held-out scores along a path fitted to it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mrlr_cvx.engine.arrays import Floats, Indices
+from mrlr_cvx.multinomial.path import PathSolver
+from mrlr_cvx.multinomial.reading import model_size
+from mrlr_cvx.multinomial.solution import Solution
+from mrlr_cvx.multinomial.training import Part, Training
+
+# A path stops when this many points in a row are this much above its best deviance.
+RISING_POINTS, _RISE = 3, 0.02
+
+
+@dataclass(frozen=True)
+class Fold:
+    train: Part
+    test: Indices
+
+
+class Score(NamedTuple):
+    deviance: float  # −2 × the mean log-likelihood, over rows whose class the fit knows.
+    deviance_se: float  # From the spread between rows.
+    accuracy: float
+    n_features: int
+    model_size: int
+    converged: bool
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A path so far. It can be continued from `last`."""
+
+    scores: tuple[Score, ...] = ()
+    last: Solution | None = None
+
+    @property
+    def is_rising(self) -> bool:
+        deviances = [score.deviance for score in self.scores]
+        return min(deviances[-RISING_POINTS:]) > (1 + _RISE) * min(deviances)
+
+
+class _HeldOut:
+    def __init__(self, X: Any, training: Training, fold: Fold) -> None:
+        rows = training.informative(fold.test, fold.train.classes)
+        held_out = fold.train.of(X, rows)
+        self._X = held_out.tocsc() if sparse.issparse(held_out) else np.asfortranarray(held_out)
+        self._allowed = training.labels.targets[:, fold.train.classes][training.labels.codes[rows]]
+        self._weights = training.weights[rows] / training.weights[rows].sum()
+        # A row of a class that the fit never saw is wrong at every point of the grid.
+        self._reachable = training.weights[rows].sum() / training.weights[fold.test].sum()
+
+    def score(self, solution: Solution) -> Score:
+        z = self._X[:, solution.support] @ solution.support_beta + solution.intercept
+        best = z.argmax(axis=1)
+        odds = np.exp(np.maximum(z - z[np.arange(len(z)), best, None], -700.0))
+        likelihood = np.einsum("ik,ik->i", odds, self._allowed) / np.einsum("ik->i", odds)
+        deviances = -2.0 * np.log(likelihood)
+        deviance = float(self._weights @ deviances)
+        return Score(
+            deviance=deviance,
+            deviance_se=float(np.linalg.norm(self._weights * (deviances - deviance))),
+            accuracy=self._reachable * (self._weights @ self._allowed[np.arange(len(z)), best]),
+            n_features=len(solution.support),
+            model_size=model_size(solution.support_beta),
+            converged=solution.converged,
+        )
+
+
+def continue_path(
+    X: Any,
+    training: Training,
+    fold: Fold,
+    trace: Trace,
+    gammas: Sequence[float],
+    lam: float,
+    stopping: tuple[float, int],
+    may_stop: bool,
+) -> Trace:
+    """Fit and score the `gammas` that `trace` has not reached."""
+    problem = training.problem(X, fold.train)
+    solver, held_out = PathSolver(problem, lam, *stopping), _HeldOut(X, training, fold)
+    if trace.last is not None:
+        solver.start_from(problem.to_point(trace.last.beta, trace.last.intercept), trace.last.gamma)
+    for gamma in gammas[len(trace.scores) :]:
+        solution = solver.fit(gamma)
+        trace = Trace((*trace.scores, held_out.score(solution)), solution)
+        if may_stop and trace.is_rising:
+            break
+    return trace
+
+
+def held_out_predictor(
+    X: Any, training: Training, fold: Fold, gamma: float, lam: float, stopping: tuple[float, int]
+) -> Floats:
+    """The linear predictor of the test rows, with −inf for classes that the fit never saw."""
+    solution = PathSolver(training.problem(X, fold.train), lam, *stopping).fit(gamma)
+    z = np.full((len(fold.test), training.labels.n_classes), -np.inf)
+    z[:, fold.train.classes] = fold.train.of(X, fold.test) @ solution.beta + solution.intercept
+    return z

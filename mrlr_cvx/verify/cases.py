@@ -1,0 +1,68 @@
+"""One input to a prox or a solver, which prints as code."""
+
+from copy import deepcopy
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mrlr_cvx.engine.arrays import Floats, Indices
+
+
+def as_code(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return f"np.array({value.tolist()!r})".replace("inf", "np.inf").replace("nan", "np.nan")
+    return repr(value)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Case:
+    """Call a function as `function(*case.args, **case.kwargs)`. Both are fresh copies."""
+
+    _n_positional: ClassVar[int]
+
+    def _items(self) -> list[tuple[str, Any]]:
+        values = [(field.name, deepcopy(getattr(self, field.name))) for field in fields(self)]
+        return [(name, value) for name, value in values if value is not None]
+
+    @property
+    def args(self) -> tuple[Any, ...]:
+        return tuple(value for _, value in self._items()[: self._n_positional])
+
+    @property
+    def kwargs(self) -> dict[str, Any]:
+        return dict(self._items()[self._n_positional :])
+
+    def code(self, function: str) -> str:
+        """Lines that set up the arguments and call `function`."""
+        names = [name for name, _ in self._items()]
+        call = [*names[: self._n_positional], *(f"{n}={n}" for n in names[self._n_positional :])]
+        lines = [f"{name} = {as_code(value)}" for name, value in self._items()]
+        return "\n".join([*lines, f"result = {function}({', '.join(call)})"])
+
+    def __repr__(self) -> str:
+        arguments = ", ".join(f"{name}={as_code(value)}" for name, value in self._items())
+        return f"{type(self).__name__}({arguments})"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ProxCase(Case):
+    _n_positional = 4
+    eta: Floats
+    sets: list[list[int]]
+    gamma: float
+    lam: float
+    set_weights: Floats | None = None
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SolveCase(Case):
+    _n_positional = 5
+    X: Floats
+    y: Indices
+    sets: list[list[int]]
+    gamma: float
+    lam: float
+    set_weights: Floats | None = None
+    feature_weights: Floats | None = None
+    sample_weight: Floats | None = None
