@@ -1,7 +1,6 @@
 """The problems that the benchmarks time. Every solver gets the same matrix."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import anndata
 import numpy as np
@@ -66,16 +65,21 @@ def newsgroups(path):
     return Workload(X, *_labels_and_sets(data.obs, ["top", "subject", "group"]))
 
 
-def blood_stand_in(n_cells=20_000, n_genes=500, filled=0.1, dtype=np.float64):
-    """Synthetic log counts: unbalanced types, markers at every level, and correlated genes."""
-    rng = np.random.default_rng(0)
-    n_types, n_programmes = 28, 10
-    shares = rng.permutation(np.geomspace(1, 200, n_types))
-    y = rng.choice(n_types, n_cells, p=shares / shares.sum())
-    log_rate = np.tile(rng.normal(0, 1, n_genes), (n_types, 1))
-    for members in [*BLOOD_SETS, *([k] for k in range(n_types))]:
+def _blood_types(n_genes, rng):
+    """Each type's log expression, with markers at every level, and its share of the cells."""
+    shares = rng.permutation(np.geomspace(1, 200, 28))
+    log_rate = np.tile(rng.normal(0, 1, n_genes), (28, 1))
+    for members in [*BLOOD_SETS, *([k] for k in range(28))]:
         markers = rng.choice(n_genes, 25 if len(members) > 1 else 10, replace=False)
         log_rate[np.ix_(members, markers)] += rng.normal(1, 0.7, len(markers))
+    return log_rate, shares / shares.sum()
+
+
+def blood_stand_in(n_cells=20_000, n_genes=500, filled=0.1, n_programmes=10):
+    """Synthetic log counts: unbalanced types, markers at every level, and correlated genes."""
+    rng = np.random.default_rng(0)
+    log_rate, shares = _blood_types(n_genes, rng)
+    y = rng.choice(len(shares), n_cells, p=shares)
     loadings = rng.normal(0, 0.15, (n_programmes, n_genes))
     offsets = np.linspace(-8, 0, 400)
     fills = [np.mean(-np.expm1(-np.exp(log_rate[y[:200]] + offset + 0.1))) for offset in offsets]
@@ -84,13 +88,26 @@ def blood_stand_in(n_cells=20_000, n_genes=500, filled=0.1, dtype=np.float64):
     for types in np.array_split(y, 1 + n_cells // 5000):
         programmes = rng.standard_normal((len(types), n_programmes)) @ loadings
         counts = sparse.csr_array(rng.poisson(np.exp(log_rate[types] + programmes)))
-        blocks.append(counts.astype(dtype).log1p())
+        blocks.append(counts.astype(np.float64).log1p())
     X = sparse.vstack(blocks, format="csr")
     return Workload(StandardScaler(with_mean=False, copy=False).fit_transform(X), y, BLOOD_SETS)
 
 
-def load(name, data: Path):
-    return WORKLOADS[name](data)
+def atlas(n_cells, n_genes=2000, filled=0.05):
+    """Like the stand-in, in float32 and without its gene programmes: quick to draw at any size."""
+    rng = np.random.default_rng(0)
+    log_rate, shares = _blood_types(n_genes, rng)
+    chance = np.float32(
+        np.minimum(np.exp(log_rate) * filled / (shares @ np.exp(log_rate)).mean(), 1)
+    )
+    y = rng.choice(len(shares), n_cells, p=shares)
+    blocks = [
+        sparse.csr_array(rng.random((len(types), n_genes), np.float32) < chance[types])
+        for types in np.array_split(y, 1 + n_cells // 2000)
+    ]
+    X = sparse.vstack(blocks, format="csr")
+    X.data = 0.5 + rng.random(X.nnz, np.float32)
+    return Workload(X, y, BLOOD_SETS)
 
 
 WORKLOADS = {

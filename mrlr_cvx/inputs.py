@@ -97,3 +97,17 @@ def check_row_weights(weights: ArrayLike | None, n_rows: int) -> Floats:
     if not array.any():
         raise ValueError("Every sample_weight is zero. Give some rows a positive weight.")
     return array
+
+
+def count_threads(n_jobs: Any) -> int:
+    """joblib's reading of n_jobs, but never more threads than cores, and 1 by default."""
+    if n_jobs is None:
+        return 1
+    if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
+        raise ValueError(
+            f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}."
+        )
+    from joblib import cpu_count  # Slow to import, and `solve` seldom needs it.
+
+    cores: int = cpu_count()
+    return min(int(n_jobs), cores) if int(n_jobs) > 0 else max(1, cores + 1 + int(n_jobs))

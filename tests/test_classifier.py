@@ -22,7 +22,7 @@ def named(small):
     return pd.DataFrame(small[0]).add_prefix("gene"), NAMES[small[1]]
 
 
-@parametrize_with_checks([MultiresolutionClassifier(), MultiresolutionClassifierCV(gammas=8, cv=3)])
+@parametrize_with_checks([MultiresolutionClassifier(), MultiresolutionClassifierCV()])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

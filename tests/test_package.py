@@ -61,9 +61,9 @@ def test_imports_stay_light():
     python("""
 import sys
 from mrlr_cvx import *
-from mrlr_cvx.engine.fista import _iterate
+from mrlr_cvx.engine.fista import _compiled_loop
 assert not {"cvxpy", "matplotlib", "hypothesis", "anndata"} & set(sys.modules)
-assert not _iterate.signatures
+assert not _compiled_loop.signatures
 """)
     python("import sys, mrlr_reference; assert not {'numba', 'mrlr_cvx'} & set(sys.modules)")
 

@@ -197,3 +197,15 @@ def test_falling_short_warns_once(small):
     assert len(caught) == 1
     assert caught[0].filename == __file__
     assert [fit.status for fit in path] == ["max_iter"] * 2
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_threads_that_share_the_rows_give_the_same_fit(layout, monkeypatch):
+    monkeypatch.setattr("mrlr_cvx.engine.team._LEAST_WORK", 1)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 3)
+    drawn = mrlr_cvx.simulate(4, 60, n_test=0, random_state=0)
+    problem = (layout(np.maximum(drawn.train.X - 0.8, 0)), drawn.train.y, drawn.sets, 0.005, 0.003)
+    alone, shared = (mrlr_cvx.solve(*problem, n_jobs=n_jobs, tol=1e-8) for n_jobs in (1, -1))
+    assert mrlr_reference.certify(*problem, shared.beta, shared.intercept).gap <= 1e-8
+    assert_array_equal(shared.support, alone.support)
+    assert_allclose(shared.beta, alone.beta, atol=1e-5)

@@ -35,3 +35,10 @@ def padded(rows: Floats, dtype: DTypeLike = np.float64, width: int | None = None
     out = aligned_zeros((len(rows), width or padded_width(rows.shape[1], dtype)), dtype)
     out[:, : rows.shape[1]] = rows
     return out
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """A view that protects the caller's data, and has one numba type whoever the caller is."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

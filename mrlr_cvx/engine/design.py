@@ -1,17 +1,36 @@
 """X as the kernels want it: laid out by its density, with the mean and sd of each column."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 from scipy import sparse
 
-from mrlr_cvx.engine.arrays import Floats, Indices, aligned_zeros, round_up
-from mrlr_cvx.engine.gradient import Columns, predict, standardised
-from mrlr_cvx.engine.jit import kernel
-from mrlr_cvx.engine.matrices import Matrix, Panels, SparseRows
-from mrlr_cvx.engine.simd import TILE, at
+from mrlr_cvx.engine.arrays import (
+    Floats,
+    Indices,
+    aligned_zeros,
+    padded,
+    padded_width,
+    read_only,
+    round_up,
+)
+from mrlr_cvx.engine.gradient import multiply, standardised
+from mrlr_cvx.engine.matrices import Matrix, Panels
+from mrlr_cvx.engine.packing import (
+    centre_panels,
+    column_sums,
+    pack_panels,
+    select_as_panels,
+    select_as_rows,
+    sparse_rows,
+)
+from mrlr_cvx.engine.selection import Selection
+from mrlr_cvx.engine.simd import TILE
+from mrlr_cvx.engine.team import Team
 
 # The dense kernel does about three entries in the time the sparse one does one.
 _DENSE_FROM = 0.3
@@ -19,7 +38,6 @@ _DENSE_FROM = 0.3
 _SMALL = 20_000
 # A column whose sd is within rounding error of its mean is constant.
 _CONSTANT = 1e-13
-_CHUNK_ENTRIES = 1 << 16
 
 
 class Design(ABC):
@@ -28,11 +46,14 @@ class Design(ABC):
     mean: Floats
     sd: Floats
     suits_float32: bool
+    _offset: Floats  # What is still to be subtracted from each stored column.
 
-    def __init__(self, shape: tuple[int, int], n_outputs: int) -> None:
-        self.n_rows, self.n_features = shape
+    def __init__(self, X: Any, n_outputs: int, n_threads: int) -> None:
+        self.n_rows, self.n_features = X.shape
         self.n_padded_rows = round_up(self.n_rows, TILE)
         self.n_outputs = n_outputs
+        self.is_tiny = self.n_rows * self.n_features <= _SMALL
+        self.team = Team(n_threads, self.n_padded_rows, X.size * padded_width(n_outputs, "f4"))
 
     def _set_moments(self, mean: Floats, variance: Floats) -> None:
         if not np.isfinite(variance).all():
@@ -42,156 +63,114 @@ class Design(ABC):
         self.mean, self.sd = mean, np.where(varies, sd, 0.0)
         self.inverse_sd = np.divide(1.0, sd, out=np.zeros_like(sd), where=varies)
         in_range = (sd[varies] > 1e-15) & (sd[varies] < 1e15)
-        self.suits_float32 = self.n_rows * self.n_features > _SMALL and bool(in_range.all())
+        self.suits_float32 = not self.is_tiny and bool(in_range.all())
 
-    def _standardised(
-        self, matrix: Matrix, centre: Floats, features: Indices, dtype: DTypeLike
-    ) -> Columns:
-        return standardised(matrix, centre, self.inverse_sd[features], self.n_outputs, dtype)
-
-    @abstractmethod
-    def select(self, features: Indices, dtype: DTypeLike) -> Columns:
+    def select(self, features: Indices, dtype: DTypeLike) -> Selection:
         """These columns (sorted, distinct), standardised, for arithmetic in `dtype`."""
+        centre, inverse_sd = self._offset[features], self.inverse_sd[features]
+        matrices = self._matrices(features, np.dtype(dtype))
+        shards = [standardised(m, centre, inverse_sd, self.n_outputs, dtype) for m in matrices]
+        return Selection(shards, self.team)
+
+    def predict(self, features: Indices, rows: Floats, out: Floats) -> None:
+        """out = the predictor of a point with `rows` for `features` and then the intercept."""
+        coef = padded(rows)
+        coef[:-1] *= self.inverse_sd[features, None]
+        coef[-1] -= np.einsum("j,jk", self._offset[features], coef[:-1])
+        self._multiply(features, coef, [out[shard] for shard in self.team.shards])
 
     @abstractmethod
-    def predict(self, everything: Columns, features: Indices, rows: Floats, out: Floats) -> None:
-        """out = the predictor of a point on `features`, given all columns selected in float64."""
+    def _matrices(self, features: Indices, dtype: np.dtype[Any]) -> Sequence[Matrix]: ...
+
+    @abstractmethod
+    def _multiply(self, features: Indices, coef: Floats, outs: list[Floats]) -> None: ...
 
 
 class DenseDesign(Design):
     """Holds a centred copy of X, and a float32 one once it is asked for."""
 
-    def __init__(self, X: NDArray[Any], weights: Floats, n_outputs: int) -> None:
-        super().__init__((X.shape[0], X.shape[1]), n_outputs)
-        panels = aligned_zeros((self.n_padded_rows // TILE, self.n_features, TILE))
+    def __init__(self, X: Floats, weights: Floats, n_outputs: int, n_threads: int) -> None:
+        super().__init__(X, n_outputs, n_threads)
+        X = read_only(X if X.flags.forc else np.ascontiguousarray(X))
+        shards, origin = self.team.shards, X[0].astype(np.float64)
+        weights = np.pad(weights, (0, self.n_padded_rows - self.n_rows)).reshape(-1, TILE)
+        weight = [weights[shard.start // TILE : shard.stop // TILE] for shard in shards]
+        panels = [aligned_zeros((len(blocks), self.n_features, TILE)) for blocks in weight]
         # The first row is taken off first, so that a constant column becomes exactly zero.
-        origin = X[0].astype(np.float64)
-        height = round_up(1 + _CHUNK_ENTRIES // self.n_features, TILE)
-        chunks = [slice(start, start + height) for start in range(0, self.n_rows, height)]
-        mean = origin + sum(np.einsum("i,ij", weights[rows], X[rows] - origin) for rows in chunks)
-        variance = np.zeros(self.n_features)
-        buffer = np.zeros((min(height, self.n_padded_rows), self.n_features))
-        for rows in chunks:
-            n_rows = len(weights[rows])
-            centred = np.subtract(X[rows], mean, out=buffer[:n_rows])
-            variance += np.einsum("i,ij,ij->j", weights[rows], centred, centred)
-            buffer[n_rows:] = 0.0
-            blocks = panels[rows.start // TILE : rows.stop // TILE]
-            blocks[:] = buffer.reshape(-1, TILE, self.n_features)[: len(blocks)].transpose(0, 2, 1)
-        self._set_moments(mean, variance)
-        self._panels = {panels.dtype: panels}
+        starts = [shard.start for shard in shards]
+        shift = sum(self.team.map(pack_panels, repeat(X), starts, repeat(origin), weight, panels))
+        variance = sum(self.team.map(centre_panels, panels, repeat(shift), weight))
+        self._set_moments(origin + shift, np.asarray(variance))
+        self._offset = np.zeros(self.n_features)
+        self._panels = {panels[0].dtype: panels}
 
-    def select(self, features: Indices, dtype: DTypeLike) -> Columns:
-        if np.dtype(dtype) not in self._panels:
-            exact = self._panels[np.dtype(np.float64)]
-            rounded = aligned_zeros(exact.shape, dtype)
-            with np.errstate(over="ignore"):  # Only in constant columns, which no one selects.
-                rounded[:] = exact
-            self._panels[rounded.dtype] = rounded
-        panels = Panels(self._panels[np.dtype(dtype)], features)
-        return self._standardised(panels, np.zeros(len(features)), features, dtype)
+    def _matrices(self, features: Indices, dtype: np.dtype[Any]) -> Sequence[Matrix]:
+        if dtype not in self._panels:
+            self._panels[dtype] = self.team.map(_rounded, self._panels[np.dtype(np.float64)])
+        return [Panels(values, features) for values in self._panels[dtype]]
 
-    def predict(self, everything: Columns, features: Indices, rows: Floats, out: Floats) -> None:
-        predict(self.select(features, np.float64), rows, out)
+    def _multiply(self, features: Indices, coef: Floats, outs: list[Floats]) -> None:
+        self.team.map(multiply, self._matrices(features, coef.dtype), repeat(coef), outs)
+
+
+def _rounded(panels: Floats) -> Floats:
+    rounded = aligned_zeros(panels.shape, np.float32)
+    with np.errstate(over="ignore"):  # Only in constant columns, which no one selects.
+        rounded[:] = panels
+    return rounded
 
 
 class SparseDesign(Design):
     """Shares the arrays of a CSR matrix, and copies only the columns that are selected."""
 
-    def __init__(self, X: Any, weights: Floats, n_outputs: int) -> None:
-        super().__init__(X.shape, n_outputs)
+    def __init__(self, X: Any, weights: Floats, n_outputs: int, n_threads: int) -> None:
+        super().__init__(X, n_outputs, n_threads)
+        values, columns = np.ascontiguousarray(X.data), np.ascontiguousarray(X.indices, np.int32)
         starts = np.pad(X.indptr.astype(np.int64), (0, self.n_padded_rows - self.n_rows), "edge")
-        self._rows = _frozen(X.data, X.indices.astype(np.int32, copy=False), starts)
-        self._counts = np.zeros(self.n_features, np.int64)
-        mean, variance = np.zeros((2, self.n_features))
-        _sparse_moments(self._rows, weights, self._counts, mean, variance)
-        self._set_moments(mean, variance)
+        self._shards = [
+            sparse_rows(values, columns, starts[shard.start : shard.stop + 1])
+            for shard in self.team.shards
+        ]
+        weight = [weights[shard] for shard in self.team.shards]
+
+        def sums_about(origin: Floats) -> Floats:
+            return np.array(self.team.map(column_sums, self._shards, weight, repeat(origin)))
+
+        sums = sums_about(np.zeros(self.n_features))
+        self._counts, mean = sums[:, :, 0].astype(np.int64), sums[:, :, 2].sum(axis=0)
+        count, covered, drift, squares = sums_about(mean).sum(axis=0).T
+        # With no zeros in a column, the drift is the mean's rounding error. Taking it out shows a
+        # constant column to be one.
+        is_full = count == self.n_rows
+        variance = squares + np.where(is_full, -(drift**2), (1.0 - covered) * mean**2)
+        self._set_moments(mean + is_full * drift, variance)
+        self._offset = self.mean
         # Centring after the product cancels digits where the mean dwarfs the sd.
         self.suits_float32 &= bool((np.abs(mean) * self.inverse_sd < 30.0).all())
+        self._coef = aligned_zeros((self.n_features + 1, padded_width(n_outputs, np.float64)))
 
-    def select(self, features: Indices, dtype: DTypeLike) -> Columns:
-        matrix: Matrix = self._rows
-        stored = np.result_type(np.float32, min(self._rows.values.dtype, np.dtype(dtype)))
-        n_stored = int(self._counts[features].sum())
+    def _matrices(self, features: Indices, dtype: np.dtype[Any]) -> Sequence[Matrix]:
+        stored = min(self._shards[0].values.dtype, dtype)
+        counts = self._counts[:, features].sum(axis=1)
         position = np.full(self.n_features, -1, np.int32)
         position[features] = np.arange(len(features))
-        if np.dtype(dtype) == np.float32 and n_stored > _DENSE_FROM * self.n_rows * len(features):
-            panels = aligned_zeros((self.n_padded_rows // TILE, len(features) + 1, TILE), dtype)
-            _scatter_columns(self._rows, position, panels)
-            matrix = Panels(panels, np.arange(len(features)))
-        elif len(features) < self.n_features or stored != self._rows.values.dtype:
-            values, columns = np.empty(n_stored + 1, stored), np.empty(n_stored + 1, np.int32)
-            starts = np.zeros_like(self._rows.starts)
-            _gather_columns(self._rows, position, values, columns, starts)
-            matrix = _frozen(values, columns, starts)
-        return self._standardised(matrix, self.mean[features], features, dtype)
+        if dtype == np.float32 and counts.sum() > _DENSE_FROM * self.n_rows * len(features):
+            return self.team.map(select_as_panels, self._shards, repeat(position))
+        if len(features) == self.n_features and stored == self._shards[0].values.dtype:
+            return self._shards
+        return self.team.map(select_as_rows, self._shards, repeat(position), counts, repeat(stored))
 
-    def predict(self, everything: Columns, features: Indices, rows: Floats, out: Floats) -> None:
+    def _multiply(self, features: Indices, coef: Floats, outs: list[Floats]) -> None:
         # Selecting the columns would cost as much as multiplying the others by zero.
-        point = aligned_zeros((self.n_features + 1, rows.shape[1]))
-        point[features], point[-1] = rows[:-1], rows[-1]
-        predict(everything, point, out)
+        self._coef[features], self._coef[-1] = coef[:-1], coef[-1]
+        self.team.map(multiply, self._shards, repeat(self._coef), outs)
+        self._coef[features] = 0.0
 
 
-def make_design(X: Any, weights: Floats, n_outputs: int) -> Design:
+def make_design(X: Any, weights: Floats, n_outputs: int, n_threads: int = 1) -> Design:
     """X is a float array, or a float CSR matrix without duplicates. The weights sum to 1."""
-    if sparse.issparse(X):
-        return SparseDesign(X, weights, n_outputs)
-    sample = X[:: 1 + len(X) // 256]
-    if X.size > _SMALL and np.count_nonzero(sample) < 0.5 * _DENSE_FROM * sample.size:
-        return SparseDesign(sparse.csr_array(X), weights, n_outputs)
-    return DenseDesign(X, weights, n_outputs)
-
-
-def _frozen(*arrays: NDArray[Any]) -> SparseRows:
-    """Read-only views: they protect the caller's X, and compile once for every caller."""
-    views = [np.ascontiguousarray(array).view() for array in arrays]
-    for view in views:
-        view.flags.writeable = False
-    return SparseRows(*views)
-
-
-@kernel
-def _sparse_moments(
-    X: SparseRows, weights: Floats, counts: Indices, mean: Floats, variance: Floats
-) -> None:
-    covered, drift = np.zeros(len(mean)), np.zeros(len(mean))
-    for i in range(len(weights)):
-        for t in range(X.starts[i], X.starts[i + 1]):
-            j = X.columns[t]
-            counts[j] += 1
-            covered[j] += weights[i]
-            mean[j] += weights[i] * X.values[t]
-    for i in range(len(weights)):
-        for t in range(X.starts[i], X.starts[i + 1]):
-            j = X.columns[t]
-            drift[j] += weights[i] * (X.values[t] - mean[j])
-            variance[j] += weights[i] * (X.values[t] - mean[j]) ** 2
-    for j in range(len(mean)):
-        if counts[j] < len(weights):
-            variance[j] += (1.0 - covered[j]) * mean[j] ** 2
-        else:  # Take out the mean's rounding error, so that a constant column is seen as one.
-            variance[j] -= drift[j] ** 2
-            mean[j] += drift[j]
-
-
-@kernel
-def _gather_columns(
-    X: SparseRows, position: Indices, values: Floats, columns: Indices, starts: Indices
-) -> None:
-    # Every entry is written, and kept only by moving on: there is no branch to mispredict.
-    kept = 0
-    for i in range(len(starts) - 1):
-        for t in range(X.starts[i], X.starts[i + 1]):
-            column = at(position, (at(X.columns, (t,)),))
-            values[kept], columns[kept] = at(X.values, (t,)), column
-            kept += column >= 0
-        starts[i + 1] = kept
-
-
-@kernel
-def _scatter_columns(X: SparseRows, position: Indices, panels: Floats) -> None:
-    # Entries of other columns land in the spare column, at position −1.
-    for i in range(len(X.starts) - 1):
-        for t in range(X.starts[i], X.starts[i + 1]):
-            panels[i // TILE, at(position, (at(X.columns, (t,)),)), i % TILE] = at(X.values, (t,))
+    if not sparse.issparse(X):
+        sample = X[:: 1 + len(X) // 256]
+        if X.size <= _SMALL or np.count_nonzero(sample) >= 0.5 * _DENSE_FROM * sample.size:
+            return DenseDesign(X, weights, n_outputs, n_threads)
+    return SparseDesign(sparse.csr_array(X), weights, n_outputs, n_threads)

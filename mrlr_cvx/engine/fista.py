@@ -5,15 +5,17 @@ curvature, and stay accurate in float32 long after differences of values are rou
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mrlr_cvx.engine.arrays import Floats, aligned_zeros, padded_width
-from mrlr_cvx.engine.gradient import Columns, gradient
+from mrlr_cvx.engine.centring import centred_intercept, plain_intercept
 from mrlr_cvx.engine.jit import inline, kernel
 from mrlr_cvx.engine.losses import Loss
 from mrlr_cvx.engine.penalties import Penalty
+from mrlr_cvx.engine.selection import Selection
 from mrlr_cvx.engine.simd import DOUBLES, load, store, total, zero
 
 _GROWTH = 1.2
@@ -31,6 +33,7 @@ class _Iterates(NamedTuple):
     next_x: Floats
     next_y: Floats
     next_slope: Floats
+    centring: Floats
 
 
 @inline
@@ -70,47 +73,66 @@ def _largest_move(a: Floats, b: Floats, units: Floats) -> float:
 
 
 @kernel
-def _iterate(
-    X: Columns,
-    loss: Loss,
+def _prox_step(penalty: Penalty, at: _Iterates, units: Floats, step: float, target: float) -> float:
+    """x⁺ = prox(y − τ∇f(y)). Returns the residual."""
+    _combine(at.next_x, 1.0, at.y, -step, at.slope)
+    penalty.prox(at.next_x, step, target * units.min())
+    return _largest_move(at.next_x, at.y, units) / step
+
+
+@kernel
+def _add_momentum(at: _Iterates, alpha: float) -> float:
+    """y⁺ = x⁺ + (α − 1) / α⁺ · (x⁺ − x). Returns α⁺."""
+    if _inner(at.y, at.next_x, at.next_x, at.x) > 0.0:  # The momentum points uphill: restart.
+        alpha = 1.0
+    next_alpha = (1.0 + math.sqrt(1.0 + 4.0 * alpha**2)) / 2.0
+    momentum = max((alpha - 1.0) / next_alpha, _LEAST_MOMENTUM) if alpha > 1.0 else 0.0
+    _combine(at.next_y, 1.0 + momentum, at.next_x, -momentum, at.x)
+    return next_alpha
+
+
+@kernel
+def _accept_or_backtrack(at: _Iterates, step: float, alpha: float) -> tuple[float, float]:
+    """Accept if ⟨Δ∇f, Δy⟩ ≤ ‖Δy‖² / τ. Returns the next τ and α.
+
+    A retry has no momentum, and for such a step the inequality proves that the objective falls.
+    """
+    bend = _inner(at.next_slope, at.slope, at.next_y, at.y)
+    if step * bend > _inner(at.next_y, at.y, at.next_y, at.y):
+        return step / 2.0, 1.0
+    step = min(_GROWTH * step, _LONGEST_STEP)
+    if bend > 0.0:  # ⟨Δ∇f, Δy⟩ / ‖Δ∇f‖² feels the steepest direction before it blows up.
+        step = min(step, bend / _inner(at.next_slope, at.slope, at.next_slope, at.slope))
+    _copy(at.x, at.next_x)
+    _copy(at.y, at.next_y)
+    _copy(at.slope, at.next_slope)
+    return step, alpha
+
+
+def _loop(
+    X: Any,
+    loss: Any,
     penalty: Penalty,
-    iterates: _Iterates,
+    at: _Iterates,
     units: Floats,
     target: float,
     budget: int,
     step: float,
     alpha: float,
 ) -> tuple[int, float, float, float]:
-    x, y, slope, next_x, next_y, next_slope = iterates
-    error = target * units.min()
+    """Compiled for one thread, and run by Python where X is shared among several."""
     n_gradients = 0
     while True:
-        _combine(next_x, 1.0, y, -step, slope)
-        penalty.prox(next_x, step, error)
-        residual = _largest_move(next_x, y, units) / step
+        residual = _prox_step(penalty, at, units, step, target)
         if residual <= target or n_gradients == budget:
             return n_gradients, residual, step, alpha
-
-        if _inner(y, next_x, next_x, x) > 0.0:  # The momentum points uphill: restart.
-            alpha = 1.0
-        next_alpha = (1.0 + math.sqrt(1.0 + 4.0 * alpha**2)) / 2.0
-        momentum = max((alpha - 1.0) / next_alpha, _LEAST_MOMENTUM) if alpha > 1.0 else 0.0
-        _combine(next_y, 1.0 + momentum, next_x, -momentum, x)
-        gradient(X, loss, next_y, next_slope)
+        alpha = _add_momentum(at, alpha)
+        X.gradient(loss, at.centring, at.next_y, at.next_slope)
         n_gradients += 1
+        step, alpha = _accept_or_backtrack(at, step, alpha)
 
-        # Backtrack unless ⟨Δ∇f, Δy⟩ ≤ ‖Δy‖² / τ. The retry has no momentum, and for such a step
-        # this inequality proves that the objective falls.
-        bend = _inner(next_slope, slope, next_y, y)
-        if step * bend > _inner(next_y, y, next_y, y):
-            step, alpha = step / 2.0, 1.0
-            continue
-        step, alpha = min(_GROWTH * step, _LONGEST_STEP), next_alpha
-        if bend > 0.0:  # ⟨Δ∇f, Δy⟩ / ‖Δ∇f‖² feels the steepest direction before it blows up.
-            step = min(step, bend / _inner(next_slope, slope, next_slope, slope))
-        _copy(x, next_x)
-        _copy(y, next_y)
-        _copy(slope, next_slope)
+
+_compiled_loop = kernel(_loop)
 
 
 class Fista:
@@ -120,13 +142,17 @@ class Fista:
     row j measured in units[j]. It is zero exactly at a minimiser.
     """
 
-    def __init__(self, start: Floats, penalty: Penalty, units: Floats, step: float) -> None:
-        n_rows, self._n_outputs = start.shape
-        buffers = aligned_zeros((6, n_rows, padded_width(self._n_outputs, np.float32)))
-        buffers[:2, :, : self._n_outputs] = start
-        self._iterates = _Iterates(*buffers)
-        self._penalty, self._units = penalty, units
-        self._columns: Columns | None = None
+    def __init__(
+        self, start: Floats, penalty: Penalty, centring: Floats, units: Floats, step: float
+    ) -> None:
+        n_rows, n_outputs = start.shape
+        buffers = aligned_zeros((7, n_rows, padded_width(n_outputs, np.float32)))
+        buffers[:2, :, :n_outputs] = start
+        buffers[:2, -1, :n_outputs] = centred_intercept(start, centring)
+        buffers[-1, :, :n_outputs] = centring
+        self._at = _Iterates(*buffers)
+        self._penalty, self._centring, self._units = penalty, centring, units
+        self._loss: Loss | None = None  # The one that gave the slope at y.
         self._alpha = 1.0
         self.step = step
         self.residual = math.inf
@@ -134,20 +160,24 @@ class Fista:
     @property
     def point(self) -> Floats:
         """The last prox point, so its zeros and ties are exact."""
-        return self._iterates.next_x[:, : self._n_outputs].copy()
+        point = self._at.next_x[:, : self._centring.shape[1]].copy()
+        point[-1] = plain_intercept(point, self._centring)
+        return point
 
-    def run(self, X: Columns, loss: Loss, target: float, max_iter: int) -> int:
+    def run(self, X: Selection, losses: Sequence[Loss], target: float, max_iter: int) -> int:
         """Iterate until the residual is at most `target`. Returns the number of gradients."""
-        n_gradients = 0
-        if X is not self._columns:
-            self._columns = X
-            gradient(X, loss, self._iterates.y, self._iterates.slope)
-            n_gradients = 1
-        per_call = 1 + int(_WORK_PER_CALL / (X.z.shape[1] * (X.matrix.n_stored() + 1e4)))
+        at, n_gradients = self._at, 0
+        if losses[0] is not self._loss:
+            self._loss, n_gradients = losses[0], 1
+            X.gradient(losses, at.centring, at.y, at.slope)
+        loop, smooth = (
+            (_loop, (X, losses)) if len(losses) > 1 else (_compiled_loop, (*X.shards, *losses))
+        )
+        per_call = 1 + int(_WORK_PER_CALL / (X.work + 1e5))
         while True:
             budget = max(0, min(per_call, max_iter - n_gradients))
-            used, self.residual, self.step, self._alpha = _iterate(
-                X, loss, self._penalty, self._iterates, self._units,
+            used, self.residual, self.step, self._alpha = loop(
+                smooth[0], smooth[1], self._penalty, at, self._units,
                 target, budget, self.step, self._alpha,
             )  # fmt: skip
             n_gradients += used

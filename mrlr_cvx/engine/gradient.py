@@ -9,8 +9,8 @@ from typing import NamedTuple
 from numpy.typing import DTypeLike
 
 from mrlr_cvx.engine.arrays import Floats, aligned_zeros, padded_width
-from mrlr_cvx.engine.jit import inline, kernel
-from mrlr_cvx.engine.losses import Loss
+from mrlr_cvx.engine.jit import inline, kernel, with_methods
+from mrlr_cvx.engine.losses import Loss, Source
 from mrlr_cvx.engine.matrices import Matrix
 from mrlr_cvx.engine.simd import DOUBLES, TILE, lanes, load, load_doubles, store, zero
 
@@ -18,6 +18,7 @@ from mrlr_cvx.engine.simd import DOUBLES, TILE, lanes, load, load_doubles, store
 _TERMS_PER_SUM = 512
 
 
+@with_methods
 class Columns(NamedTuple):
     """Standardised columns of X, with scratch space in the precision of the arithmetic."""
 
@@ -28,6 +29,9 @@ class Columns(NamedTuple):
     sums: Floats
     z: Floats
 
+    def gradient(self, loss: Loss, centring: Floats, point: Floats, out: Floats) -> None:
+        gradient(self, loss, centring, point, out)
+
 
 def standardised(
     matrix: Matrix, centre: Floats, inverse_scale: Floats, n_outputs: int, dtype: DTypeLike
@@ -36,18 +40,6 @@ def standardised(
     scratch = aligned_zeros((2 * n_rows + TILE, padded_width(n_outputs, dtype)), dtype)
     coef, sums, z = scratch[:n_rows], scratch[n_rows:-TILE], scratch[-TILE:]
     return Columns(matrix, centre, inverse_scale, coef, sums, z)
-
-
-@inline
-def _to_raw_coefficients(X: Columns, point: Floats) -> None:
-    last = len(point) - 1
-    for k in range(0, X.coef.shape[1], DOUBLES):
-        intercept = load(point, last, k)
-        for j in range(last):
-            row = X.inverse_scale[j] * load(point, j, k)
-            intercept -= X.centre[j] * row
-            store(X.coef, j, k, row)
-        store(X.coef, last, k, intercept)
 
 
 @inline
@@ -62,7 +54,7 @@ def _add_block(X: Columns, block: int) -> None:
 
 
 @inline
-def _move_sums(X: Columns, out: Floats) -> None:
+def _move_sums(X: Columns, out: Floats, is_first: bool) -> None:
     """Add the raw sums to `out` in standardised coordinates, and clear them."""
     last = len(out) - 1
     for j in range(last + 1):
@@ -70,22 +62,39 @@ def _move_sums(X: Columns, out: Floats) -> None:
             row = load_doubles(X.sums, j, k)
             if j < last:
                 row = X.inverse_scale[j] * (row - X.centre[j] * load_doubles(X.sums, last, k))
-            store(out, j, k, load(out, j, k) + row)
+            store(out, j, k, row if is_first else load(out, j, k) + row)
             store(X.sums, j, k, zero(out))
 
 
 @inline
-def _clear(matrix: Floats) -> None:
-    for j in range(len(matrix)):
-        for k in range(0, matrix.shape[1], DOUBLES):
-            store(matrix, j, k, zero(matrix))
+def _to_raw_coefficients(X: Columns, centring: Floats, point: Floats) -> None:
+    last = len(point) - 1
+    for k in range(0, X.coef.shape[1], DOUBLES):
+        intercept = load(centring, last, k) * load(point, last, k)
+        for j in range(last):
+            row = X.inverse_scale[j] * load(point, j, k)
+            intercept -= X.centre[j] * row + load(centring, j, k) * load(point, j, k)
+            store(X.coef, j, k, row)
+        store(X.coef, last, k, intercept)
+
+
+@inline
+def _apply_chain_rule(X: Columns, centring: Floats, slope: Floats) -> None:
+    last = len(slope) - 1
+    for k in range(0, X.coef.shape[1], DOUBLES):
+        in_intercept = load(slope, last, k)
+        for j in range(last):
+            store(slope, j, k, load(slope, j, k) - load(centring, j, k) * in_intercept)
+        store(slope, last, k, load(centring, last, k) * in_intercept)
 
 
 @kernel
-def gradient(X: Columns, loss: Loss, point: Floats, out: Floats) -> None:
-    """out = ∇ loss at `point`. Each block gives both products while it is in the cache."""
-    _to_raw_coefficients(X, point)
-    _clear(out)
+def gradient(X: Columns, loss: Loss, centring: Floats, point: Floats, out: Floats) -> None:
+    """out = ∇ loss at `point`, in the coordinates of `centring`.
+
+    Each block gives both products while it is in the cache.
+    """
+    _to_raw_coefficients(X, centring, point)
     n_blocks = X.matrix.n_blocks()
     stride = 1 + _TERMS_PER_SUM * len(point) * n_blocks // (1 + X.matrix.n_stored())
     for first in range(0, n_blocks, stride):
@@ -93,22 +102,21 @@ def gradient(X: Columns, loss: Loss, point: Floats, out: Floats) -> None:
             X.matrix.multiply(block, X.coef, X.z)
             loss.differentiate(block, X.z)
             _add_block(X, block)
-        _move_sums(X, out)
+        _move_sums(X, out, first == 0)
+    _apply_chain_rule(X, centring, out)
 
 
 @kernel
-def predict(X: Columns, point: Floats, out: Floats) -> None:
-    """out = the linear predictor of every row."""
-    _to_raw_coefficients(X, point)
-    for block in range(X.matrix.n_blocks()):
-        X.matrix.multiply(block, X.coef, out[block * TILE : (block + 1) * TILE])
+def multiply(matrix: Matrix, coef: Floats, out: Floats) -> None:
+    """out = X coef[:-1] + coef[-1], on the columns as they are stored."""
+    for block in range(matrix.n_blocks()):
+        matrix.multiply(block, coef, out[block * TILE : (block + 1) * TILE])
 
 
 @kernel
-def correlate(X: Columns, residual: Loss, out: Floats) -> None:
-    """out = [X, 1]ᵀ R, standardised, for a `residual` that writes R without reading z."""
-    _clear(out)
+def correlate(X: Columns, source: Source, out: Floats) -> None:
+    """out = [X, 1]ᵀ R, standardised, for the matrix R that `source` writes."""
     for block in range(X.matrix.n_blocks()):
-        residual.differentiate(block, X.z)
+        source.write(block, X.z)
         _add_block(X, block)
-    _move_sums(X, out)
+    _move_sums(X, out, True)

@@ -13,6 +13,11 @@ class Loss(Protocol):
         """Replace z, the predictor of the block's rows, by the loss's derivative in it."""
 
 
+class Source(Protocol):
+    def write(self, block: int, z: Floats) -> None:
+        """Copy the block's rows of some n × K matrix into z."""
+
+
 @inline
 def subtract_largest(z: Floats, i: int, padding: Floats) -> None:
     top = load(z, i, 0) + load(padding, 0, 0)

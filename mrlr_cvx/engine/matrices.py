@@ -7,8 +7,14 @@ is the precision of the arithmetic. X is padded with rows of zeros to whole bloc
 from typing import NamedTuple
 
 from mrlr_cvx.engine.arrays import Floats, Indices
-from mrlr_cvx.engine.jit import with_methods
+from mrlr_cvx.engine.jit import inline, with_methods
 from mrlr_cvx.engine.simd import TILE, at, lanes, load, prefetch, registers, store, zero
+
+
+@inline
+def _prefetch_column(values: Floats, block: int, column: int) -> None:
+    for i in range(0, TILE, lanes(values)):
+        prefetch(values, (block, column, i))
 
 
 @with_methods
@@ -33,6 +39,7 @@ class Panels(NamedTuple):
                 sums[i] = load(coef, len(coef) - 1, k)
             for j in range(len(columns)):
                 row, column = load(coef, j, k), at(columns, (j,))
+                _prefetch_column(values, block + 1, column)
                 for i in range(TILE):
                     sums[i] += at(values, (block, column, i)) * row
             for i in range(TILE):
@@ -47,7 +54,7 @@ class Panels(NamedTuple):
                 rows[i] = load(z, i, k)
             for j in range(len(columns)):
                 column = at(columns, (j,))
-                prefetch(values, (block + 1, column, 0))
+                _prefetch_column(values, block + 1, column)
                 # Two sums, so that a multiply-add need not wait for the one before it.
                 even, odd = load(out, j, k), zero(z)
                 for i in range(0, TILE, 2):
@@ -68,7 +75,7 @@ class SparseRows(NamedTuple):
         return (len(self.starts) - 1) // TILE
 
     def n_stored(self) -> int:
-        return int(self.starts[-1])
+        return int(self.starts[-1] - self.starts[0])
 
     def multiply(self, block: int, coef: Floats, z: Floats) -> None:
         """z = X[block] coef[:-1] + coef[-1]"""

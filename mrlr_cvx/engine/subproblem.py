@@ -1,18 +1,17 @@
 """FISTA on a working set of columns: in float32 while that is enough, then in float64."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from mrlr_cvx.engine.arrays import Floats, Indices
+from mrlr_cvx.engine.centring import curvature_centring
 from mrlr_cvx.engine.design import Design
 from mrlr_cvx.engine.fista import Fista
-from mrlr_cvx.engine.gradient import Columns
-from mrlr_cvx.engine.losses import Loss
+from mrlr_cvx.engine.losses import Loss, Source
 from mrlr_cvx.engine.penalties import Penalty
 
 _FLOAT64_NOISE = 1e-15
@@ -29,42 +28,40 @@ class Experience:
 
 
 class Subproblem:
+    """`losses` and `curvature`, the diagonal of the loss's Hessian in z, have one entry a shard."""
+
     def __init__(
         self,
         design: Design,
         features: Indices,
-        loss: Callable[[DTypeLike], Loss],
+        losses: Callable[[DTypeLike], Sequence[Loss]],
+        curvature: Sequence[Source],
         penalty: Penalty,
         start: Floats,
         units: Floats,
         experience: Experience,
+        float32: bool = True,
     ) -> None:
-        self._design, self._features, self._loss = design, features, loss
+        self._design, self._features, self._losses = design, features, losses
         self._experience, self._unit = experience, float(units.min())
-        self.fista = Fista(start, penalty, units, experience.step)
-
-    @cached_property
-    def _single(self) -> Columns:
-        return self._design.select(self._features, np.float32)
-
-    @cached_property
-    def _double(self) -> Columns:
-        return self._design.select(self._features, np.float64)
+        self._in_float32 = design.suits_float32 and float32
+        self._X = design.select(features, np.float32 if self._in_float32 else np.float64)
+        centring = curvature_centring(self._X.correlate(curvature)[:, : design.n_outputs])
+        self.fista = Fista(start, penalty, centring, units, experience.step)
 
     @property
     def at_rounding_error(self) -> bool:
         return self.fista.residual <= _FLOAT64_NOISE / self._unit
 
-    def run(self, target: float, max_iter: int, *, float32: bool = True) -> int:
+    def run(self, target: float, max_iter: int) -> int:
         """Go on until the residual is at most `target`. Returns the number of gradients."""
-        n_iter = 0
-        if float32 and self._design.suits_float32:
-            n_iter = self._run_in_float32(target, max_iter)
+        n_iter = self._run_in_float32(target, max_iter) if self._in_float32 else 0
         target = max(target, _FLOAT64_NOISE / self._unit)
         if self.fista.residual > target and n_iter < max_iter:
-            n_iter += self.fista.run(
-                self._double, self._loss(np.float64), target, max_iter - n_iter
-            )
+            if self._in_float32:
+                del self._X  # Hold one copy of the columns at a time.
+                self._X, self._in_float32 = self._design.select(self._features, np.float64), False
+            n_iter += self.fista.run(self._X, self._losses(np.float64), target, max_iter - n_iter)
         self._experience.step = self.fista.step
         return n_iter
 
@@ -73,7 +70,7 @@ class Subproblem:
         n_iter, before = 0, math.inf
         while self.fista.residual > target and n_iter < max_iter:
             budget = min(_PATIENCE, max_iter - n_iter)
-            n_iter += self.fista.run(self._single, self._loss(np.float32), target, budget)
+            n_iter += self.fista.run(self._X, self._losses(np.float32), target, budget)
             if not self.fista.residual < before and self.fista.residual * self._unit < 1e-4:
                 self._experience.float32_noise = 2.0 * self.fista.residual * self._unit
                 break

@@ -60,6 +60,7 @@ def solve(
     feature_weights: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     warm_start: Coefficients | None = None,
+    n_jobs: int | None = None,
 ) -> Solution:
     """Minimise over beta (p × K) and the intercept (K), with zᵢ = intercept + xᵢᵀ beta:
 
@@ -82,10 +83,11 @@ def solve(
         0 leaves a feature unpenalised, and inf excludes it.
     sample_weight : the weights of the mean over rows
     warm_start : anything with a `beta` and an `intercept`, such as an earlier solution
+    n_jobs : threads that share the rows of a large X; −1 for all cores
     """
     gamma, lam = check_penalty("gamma", gamma), check_penalty("lam", lam)
     check_stopping(tol, max_iter)
-    problem = Problem(X, y, sets, set_weights, feature_weights, sample_weight)
+    problem = Problem(X, y, sets, set_weights, feature_weights, sample_weight, n_jobs=n_jobs)
     solver = PathSolver(problem, lam, tol, max_iter)
     if warm_start is not None:
         solver.start_from(problem.to_point(warm_start.beta, warm_start.intercept), gamma)
@@ -106,6 +108,7 @@ def solve_path(
     set_weights: ArrayLike | None = None,
     feature_weights: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
+    n_jobs: int | None = None,
 ) -> list[Solution]:
     """`solve` at each of `gammas`, in the order given. `max_iter` is for each one."""
     if np.ndim(gammas) != 1:
@@ -113,7 +116,7 @@ def solve_path(
     values = [check_penalty("each gamma", gamma) for gamma in np.asarray(gammas).tolist()]
     lam = check_penalty("lam", lam)
     check_stopping(tol, max_iter)
-    problem = Problem(X, y, sets, set_weights, feature_weights, sample_weight)
+    problem = Problem(X, y, sets, set_weights, feature_weights, sample_weight, n_jobs=n_jobs)
     solver = PathSolver(problem, lam, tol, max_iter)
     fits = {gamma: solver.fit(gamma) for gamma in sorted(set(values), reverse=True)}
     warn_if_unconverged(list(fits.values()))

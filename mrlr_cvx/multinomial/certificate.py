@@ -1,12 +1,13 @@
 """The duality gap and the KKT residual of a point, on the full problem and in float64."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mrlr_cvx.engine.arrays import Floats, aligned_zeros, padded
-from mrlr_cvx.engine.gradient import correlate
+from mrlr_cvx.engine.arrays import Floats, aligned_zeros, padded, padded_width
 from mrlr_cvx.engine.penalties import apply_prox
 from mrlr_cvx.multinomial import likelihood
 from mrlr_cvx.multinomial.optimality import penalty_value, score_rows
@@ -29,24 +30,26 @@ class Certifier:
 
     def __init__(self, problem: Problem, lam: float) -> None:
         self._problem = problem
-        self._loss = problem.loss(np.float64)
+        self._team, self._losses = problem.design.team, problem.losses(np.float64)
         every_feature = np.arange(problem.n_features)
         self._columns = problem.design.select(every_feature, np.float64)
         self._penalty = problem.penalty(every_feature, 0.0, lam)
-        width = self._columns.z.shape[1]
+        width = padded_width(problem.n_classes, np.float64)
         self._probabilities = aligned_zeros((problem.design.n_padded_rows, width))
-        self._slope = aligned_zeros((problem.n_features + 1, width))
+        self._shards = [self._probabilities[shard] for shard in self._team.shards]
+        self._residuals = list(map(likelihood.Residual, self._losses, self._shards))
+        weights = [loss.weights for loss in self._losses]
+        self.curvature = list(map(likelihood.Curvature, weights, self._shards))
 
     def certify(self, point: Point, gamma: float, cutoff: float, tol: float) -> Certificate:
         """Scores above `cutoff` are exact; the gap is good to a small part of `tol`."""
         point = point.without_zeros()
         rows = padded(point.rows)
-        self._problem.design.predict(self._columns, point.features, rows, self._probabilities)
+        self._problem.design.predict(point.features, point.rows, self._probabilities)
         loss, shift, balanced = self._best_intercept()
         point.rows[-1] += shift
 
-        residual = likelihood.Residual(self._loss, self._probabilities)
-        correlate(self._columns, residual, self._slope)
+        self._slope = self._columns.correlate(self._residuals)
         penalty = self._penalty._replace(gamma=gamma)
         scores = np.empty(self._problem.n_features)
         s = score_rows(penalty, self._slope, cutoff, 1e-2 * tol * gamma, scores)
@@ -54,7 +57,7 @@ class Certifier:
         objective = loss + penalty_value(penalty, point.features, rows)
         gap = math.inf
         if balanced and self._problem.penalises_all(gamma):
-            lower_bound = likelihood.dual_value(self._loss, self._probabilities, s)
+            lower_bound = self._total(likelihood.dual_value, s)
             gap = max(objective - lower_bound, 0.0) / objective
         return Certificate(point, objective, gap, scores)
 
@@ -80,15 +83,16 @@ class Certifier:
 
         Returns the loss, the intercept's shift, and whether the columns of P − Y now sum to zero.
         """
-        P, shares, n_classes = self._probabilities, self._problem.shares, self._problem.n_classes
-        shortfall = likelihood.exponentiate_predictor(self._loss, P)
-        factors, excess = np.ones((1, P.shape[1])), np.empty((1, P.shape[1]))
-        totals, shift = np.ones(len(P)), np.zeros(n_classes)
-        inverse_hessian, size, balanced = np.zeros(0), math.inf, False
-        likelihood.tilt(self._loss, P, factors, totals, excess)
-        for _ in range(_MAX_NEWTON_STEPS if self._problem.is_convex else 0):
-            slope = excess[0, :n_classes]
-            if balanced := bool(np.abs(slope).max() <= _BALANCED):
+        n_classes = self._problem.n_classes
+        loss = self._total(likelihood.exponentiate_predictor)
+        factors, shift = np.ones((1, self._probabilities.shape[1])), np.zeros(n_classes)
+        inverse_hessian: Floats = np.zeros(0)
+        size = math.inf
+        for remaining in reversed(range(_MAX_NEWTON_STEPS)):
+            sums = self._total(likelihood.tilt, factors)
+            slope, loss = sums[0, :n_classes], loss + sums[1].sum()
+            balanced = self._problem.is_convex and bool(np.abs(slope).max() <= _BALANCED)
+            if balanced or not (remaining and self._problem.is_convex):
                 break
             if size > 1e-2:  # After a short step, the last Hessian still serves.
                 inverse_hessian = np.linalg.inv(self._intercept_hessian())
@@ -97,16 +101,18 @@ class Certifier:
             step /= max(1.0, 2.0 * size)
             shift += step
             factors[0, :n_classes] = np.exp(step)
-            likelihood.tilt(self._loss, P, factors, totals, excess)
-        loss = shortfall + np.einsum("i,i", self._loss.weights, np.log(totals)) - shares @ shift
-        return float(loss), shift, balanced
+        return float(loss - self._problem.shares @ shift), shift, balanced
 
     def _intercept_hessian(self) -> Floats:
         """Σᵢ wᵢ (diag pᵢ − pᵢpᵢᵀ), made invertible without changing the Newton step."""
         n_classes = self._problem.n_classes
-        moments = np.zeros((n_classes, self._probabilities.shape[1]))
-        likelihood.add_second_moments(self._loss, self._probabilities, moments)
-        hessian = -moments[:, :n_classes]
-        # Adding a constant to every intercept changes nothing: give that direction curvature.
+        moments = self._total(likelihood.second_moments, n_classes)
+        hessian: Floats = -moments[:, :n_classes]
         hessian.flat[:: n_classes + 1] += moments.sum(axis=1) + 1e-14
+        # Adding a constant to every intercept changes nothing: give that direction curvature.
         return hessian + 1.0 / n_classes**2
+
+    def _total(self, function: Callable[..., Any], *shared: Any) -> Any:
+        """Σ over the shards of function(loss, probabilities, *shared)."""
+        first, *others = self._team.map(function, self._losses, self._shards, *map(repeat, shared))
+        return sum(others, first)

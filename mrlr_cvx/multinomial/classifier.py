@@ -32,7 +32,7 @@ class MultiresolutionClassifier(MultiresolutionEstimator):
     feature_weights : a multiplier of each feature's penalties; 0 frees it, and inf excludes it
     class_weight : {class: weight} or "balanced"
     screen : fit only this many features, those with the largest between-class variance
-    tol, max_iter : as in `mrlr_cvx.solve`
+    tol, max_iter, n_jobs : as in `mrlr_cvx.solve`
 
     Attributes
     ----------
@@ -58,6 +58,7 @@ class MultiresolutionClassifier(MultiresolutionEstimator):
         screen: int | None = None,
         tol: float = TOL,
         max_iter: int = MAX_ITER,
+        n_jobs: int | None = None,
     ) -> None:
         self.hierarchy = hierarchy
         self.gamma = gamma
@@ -69,6 +70,7 @@ class MultiresolutionClassifier(MultiresolutionEstimator):
         self.screen = screen
         self.tol = tol
         self.max_iter = max_iter
+        self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         gamma, lam = check_penalty("gamma", self.gamma), check_penalty("lam", self.lam)
@@ -76,9 +78,9 @@ class MultiresolutionClassifier(MultiresolutionEstimator):
             raise ValueError(f"solver must be 'fista', 'clarabel' or 'scs', not {self.solver!r}.")
         X, training = self._read(X, y, sample_weight)
         part = training.part(X)
-        problem = training.problem(X, part)
+        problem = training.problem(X, part, self.n_jobs)
         if self.solver == "fista":
-            solution = PathSolver(problem, lam, self.tol, self.max_iter).fit(gamma)
+            solution = PathSolver(problem, lam, self.tol, self.max_iter).fit_and_polish(gamma)
             warn_if_unconverged([solution])
         else:
             solution = self._solve_by_reference(X, training, part, problem.design)

@@ -13,7 +13,7 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check
 from mrlr_cvx.engine.arrays import Floats
 from mrlr_cvx.inputs import check_penalty, check_stopping
 from mrlr_cvx.messages import listing
-from mrlr_cvx.multinomial.api import MAX_ITER
+from mrlr_cvx.multinomial.api import MAX_ITER, TOL
 from mrlr_cvx.multinomial.estimator import MultiresolutionEstimator
 from mrlr_cvx.multinomial.folds import Fold, held_out_predictor
 from mrlr_cvx.multinomial.path import PathSolver
@@ -66,7 +66,7 @@ class MultiresolutionClassifierCV(MultiresolutionEstimator):
         feature_weights: ArrayLike | None = None,
         class_weight: Any = None,
         screen: int | None = None,
-        tol: float = 1e-8,
+        tol: float = TOL,
         cv_tol: float = 1e-3,
         max_iter: int = MAX_ITER,
         store_cv_proba: bool = False,
@@ -98,7 +98,7 @@ class MultiresolutionClassifierCV(MultiresolutionEstimator):
         grid = self._checked_grid()
         X, training = self._read(X, y, sample_weight)
         whole = training.part(X)
-        problem = training.problem(X, whole)
+        problem = training.problem(X, whole, self.n_jobs)
 
         def solver(lam: float) -> PathSolver:
             return PathSolver(problem, lam, self.tol, self.max_iter)
@@ -113,7 +113,7 @@ class MultiresolutionClassifierCV(MultiresolutionEstimator):
             self.gamma_, self.lam_ = float(best["gamma"]), float(best["lam"])
             if self.store_cv_proba:
                 self.cv_proba_ = self._held_out_proba(X, training, folds, runner)
-        solution = solver(self.lam_).fit(self.gamma_)
+        solution = solver(self.lam_).fit_and_polish(self.gamma_)
         self._store(solution, whole, problem.design.sd)
         self._warn_if_unconverged(solution)
         return self

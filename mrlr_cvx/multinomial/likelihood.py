@@ -3,11 +3,13 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from mrlr_cvx.engine.arrays import Floats
 from mrlr_cvx.engine.elementary import log
 from mrlr_cvx.engine.jit import kernel, with_methods
-from mrlr_cvx.engine.losses import Multinomial, exponentiate, row_product, row_sum, subtract_largest
-from mrlr_cvx.engine.simd import DOUBLES, TILE, load, store, total, zero
+from mrlr_cvx.engine.losses import Multinomial, exponentiate, row_product, subtract_largest
+from mrlr_cvx.engine.simd import DOUBLES, TILE, at, load, maximum, registers, store, total, zero
 
 
 @kernel
@@ -28,38 +30,43 @@ def exponentiate_predictor(loss: Multinomial, z: Floats) -> float:
 
 
 @kernel
-def tilt(loss: Multinomial, P: Floats, factors: Floats, totals: Floats, excess: Floats) -> None:
-    """Multiply P's columns by factors[0] and normalise its rows.
+def tilt(loss: Multinomial, P: Floats, factors: Floats) -> Floats:
+    """Multiply P's columns by factors[0], and divide each row by its new sum dᵢ.
 
-    Each row's divisor is multiplied into `totals`, and excess[0] becomes Σᵢ wᵢ (pᵢ − yᵢ).
+    Row 0 of the result is Σᵢ wᵢ (pᵢ − yᵢ), and the entries of row 1 add up to Σᵢ wᵢ log dᵢ.
     """
-    for k in range(0, P.shape[1], DOUBLES):
-        store(excess, 0, k, zero(P))
+    sums = np.zeros((2, P.shape[1]))
+    divisors, weights = np.ones((1, TILE + DOUBLES)), np.zeros((1, TILE + DOUBLES))
     for first in range(0, len(P), TILE):
         for i in range(first, first + TILE):
-            for k in range(0, P.shape[1], DOUBLES):
-                store(P, i, k, load(P, i, k) * load(factors, 0, k))
-            divisor = row_sum(P, i)
-            totals[i] *= divisor
-            for k in range(0, P.shape[1], DOUBLES):
-                store(P, i, k, load(P, i, k) * (1.0 / divisor))
+            divisors[0, i - first] = row_product(P, i, factors, 0)
+            weights[0, i - first] = loss.weights[i]
         for k in range(0, P.shape[1], DOUBLES):
-            sums = zero(P)
+            excess = zero(P)
             for i in range(first, first + TILE):
-                sums += loss.weights[i] * (load(P, i, k) - load(loss.targets, loss.labels[i], k))
-            store(excess, 0, k, load(excess, 0, k) + sums)
+                p = load(P, i, k) * load(factors, 0, k) * (1.0 / divisors[0, i - first])
+                store(P, i, k, p)
+                excess += loss.weights[i] * (p - load(loss.targets, loss.labels[i], k))
+            store(sums, 0, k, load(sums, 0, k) + excess)
+        for i in range(0, TILE, DOUBLES):
+            store(sums, 1, 0, load(sums, 1, 0) + load(weights, 0, i) * log(load(divisors, 0, i)))
+    return sums
 
 
 @kernel
-def add_second_moments(loss: Multinomial, P: Floats, out: Floats) -> None:
-    """out += Σᵢ wᵢ pᵢ pᵢᵀ"""
+def second_moments(loss: Multinomial, P: Floats, n_classes: int) -> Floats:
+    """Σᵢ wᵢ pᵢ pᵢᵀ"""
+    out, weighted = np.zeros((n_classes, P.shape[1])), registers(P)
     for first in range(0, len(P), TILE):
-        for row in range(len(out)):
-            for k in range(0, P.shape[1], DOUBLES):
-                sums = zero(P)
-                for i in range(first, first + TILE):
-                    sums += (loss.weights[i] * P[i, row]) * load(P, i, k)
-                store(out, row, k, load(out, row, k) + sums)
+        for k in range(0, P.shape[1], DOUBLES):
+            for i in range(TILE):
+                weighted[i] = loss.weights[first + i] * load(P, first + i, k)
+            for row in range(n_classes):
+                sums = load(out, row, k)
+                for i in range(TILE):
+                    sums += at(P, (first + i, row)) * weighted[i]
+                store(out, row, k, sums)
+    return out
 
 
 @with_methods
@@ -69,11 +76,27 @@ class Residual(NamedTuple):
     loss: Multinomial
     P: Floats
 
-    def differentiate(self, block: int, z: Floats) -> None:
+    def write(self, block: int, z: Floats) -> None:
         for i in range(TILE):
             for k in range(0, z.shape[1], DOUBLES):
                 store(z, i, k, load(self.P, block * TILE + i, k))
         self.loss.to_residual(block, z)
+
+
+@with_methods
+class Curvature(NamedTuple):
+    """wᵢ pᵢₖ (1 − pᵢₖ), the diagonal of the loss's Hessian in the predictor."""
+
+    weights: Floats
+    P: Floats
+
+    def write(self, block: int, z: Floats) -> None:
+        for i in range(TILE):
+            row = block * TILE + i
+            for k in range(0, self.P.shape[1], DOUBLES):
+                p = load(self.P, row, k)
+                # The floor keeps float32 clear of subnormal numbers.
+                store(z, i, k, self.weights[row] * maximum(p * (1.0 - p), 1e-12))
 
 
 @kernel

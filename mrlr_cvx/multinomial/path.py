@@ -54,6 +54,25 @@ class PathSolver:
         self._remember(gamma, certificate)
         return self._solution(certificate, gamma, status)
 
+    def fit_and_polish(self, gamma: float) -> Solution:
+        """`fit`, and on a tiny problem, where it takes a millisecond, up to five more digits.
+
+        Inputs that mean the same, such as a weight of 2 and a repeated row, then give the same fit.
+        """
+        solution = self.fit(gamma)
+        if not (solution.converged and self._problem.design.is_tiny and gamma < self.gamma_max):
+            return solution
+        point = self._history[-1][1].point
+        polished, _ = self._minimise(
+            point.features,
+            point.rows,
+            gamma,
+            1e-5 * self._tol,
+            min(self._max_iter, self._n_iter + 500),
+        )
+        better = self._error(polished, gamma) <= self._tol
+        return self._solution(polished, gamma, "converged") if better else solution
+
     def _fit_null_model(self) -> tuple[Point, Status]:
         """The fit at and above γ_max: the intercept and any unpenalised features."""
         point, free = self._problem.intercept_only(), self._problem.unpenalised
@@ -81,17 +100,14 @@ class PathSolver:
         return features, start
 
     def _minimise(
-        self, features: Indices, start: Floats, gamma: float, tol: float
+        self, features: Indices, start: Floats, gamma: float, tol: float, max_iter: int = 0
     ) -> tuple[Certificate, Status]:
         """Iterate until the error is at most `tol`."""
-        # float32 could miss a row that has only just entered.
-        float32 = gamma < 0.999 * self.gamma_max
+        max_iter = max_iter or self._max_iter
         subproblem = self._subproblem(features, start, gamma)
         while True:
             target = 0.7 * min(tol / self._error_per_residual, subproblem.fista.residual)
-            self._n_iter += subproblem.run(
-                target, max(1, self._max_iter - self._n_iter), float32=float32
-            )
+            self._n_iter += subproblem.run(target, max(1, max_iter - self._n_iter))
             point = Point(features, subproblem.fista.point)
             certificate = self._certifier.certify(point, gamma, 0.5 * gamma, tol)
             error = self._error(certificate, gamma)
@@ -104,10 +120,11 @@ class PathSolver:
 
             if error <= tol:
                 return certificate, "converged"
-            if self._n_iter >= self._max_iter:
+            if self._n_iter >= max_iter:
                 return certificate, "max_iter"
             if missing.any():
                 features = np.union1d(features, np.flatnonzero(missing))
+                del subproblem  # Free its columns first.
                 subproblem = self._subproblem(features, certificate.point.on(features), gamma)
             elif subproblem.at_rounding_error:
                 return certificate, "stalled"
@@ -152,9 +169,11 @@ class PathSolver:
         if problem.penalises_all(gamma) and len(features):
             # The gap is about the largest violation of a row, relative to that row's threshold.
             units = gamma * np.append(penalty.weights, penalty.weights.min())
+        float32 = gamma < 0.999 * self.gamma_max  # It could miss a row that has only just entered.
         return Subproblem(
-            problem.design, features, problem.loss, penalty, start, units, self._experience
-        )
+            problem.design, features, problem.losses, self._certifier.curvature,
+            penalty, start, units, self._experience, float32,
+        )  # fmt: skip
 
     def _solution(self, certificate: Certificate, gamma: float, status: Status) -> Solution:
         values, intercept = self._problem.to_units_of_x(certificate.point)

@@ -10,7 +10,14 @@ from mrlr_cvx.engine.arrays import Floats, Indices, padded
 from mrlr_cvx.engine.design import make_design
 from mrlr_cvx.engine.losses import Multinomial
 from mrlr_cvx.engine.penalties import Multiresolution
-from mrlr_cvx.inputs import as_floats, check_finite, check_matrix, check_row_weights, check_weights
+from mrlr_cvx.inputs import (
+    as_floats,
+    check_finite,
+    check_matrix,
+    check_row_weights,
+    check_weights,
+    count_threads,
+)
 from mrlr_cvx.multinomial.checks import Sets, check_sets
 from mrlr_cvx.multinomial.labels import Labels, check_labels
 
@@ -53,6 +60,7 @@ class Problem:
         sample_weight: ArrayLike | None = None,
         *,
         standardize: bool = False,
+        n_jobs: int | None = None,
     ) -> None:
         X = check_matrix(X)
         labels = y if isinstance(y, Labels) else check_labels(y, X.shape[0])
@@ -67,7 +75,7 @@ class Problem:
             "feature_weights", feature_weights, self.n_features, "column of X", allow_inf=True
         )
 
-        self.design = make_design(X, weights, self.n_classes)
+        self.design = make_design(X, weights, self.n_classes, count_threads(n_jobs))
         usable = np.isfinite(given) & (self.design.sd > 0)
         self.penalty_weights = np.full(self.n_features, np.inf)
         scale = 1.0 if standardize else self.design.sd[usable]
@@ -78,21 +86,23 @@ class Problem:
         filler = (0, self.design.n_padded_rows - len(weights))
         self._labels = replace(labels, codes=np.pad(labels.codes, filler))
         self._weights = np.pad(weights, filler)
-        self._losses: dict[np.dtype[Any], Multinomial] = {}
+        self._losses: dict[np.dtype[Any], list[Multinomial]] = {}
 
     def penalises_all(self, gamma: float) -> bool:
         """If so, a minimiser exists, and shrinking the residual makes it a dual point."""
         return gamma > 0 and len(self.unpenalised) == 0
 
-    def loss(self, dtype: DTypeLike) -> Multinomial:
+    def losses(self, dtype: DTypeLike) -> list[Multinomial]:
+        """The loss of each shard of rows."""
         if np.dtype(dtype) not in self._losses:
             padding = padded(np.zeros((1, self.n_classes)), dtype)
             padding[:, self.n_classes :] = -1e30
-            labels = self._labels
-            self._losses[np.dtype(dtype)] = Multinomial(
-                labels.codes, padded(labels.targets, dtype), labels.first_coarse,
-                self._weights.astype(dtype), padding,
-            )  # fmt: skip
+            codes, first_coarse = self._labels.codes, self._labels.first_coarse
+            targets, weights = padded(self._labels.targets, dtype), self._weights.astype(dtype)
+            self._losses[np.dtype(dtype)] = [
+                Multinomial(codes[shard], targets, first_coarse, weights[shard], padding)
+                for shard in self.design.team.shards
+            ]
         return self._losses[np.dtype(dtype)]
 
     def penalty(self, features: Indices, gamma: float, lam: float) -> Multiresolution:
@@ -117,5 +127,5 @@ class Problem:
     def to_units_of_x(self, point: Point) -> tuple[Floats, Floats]:
         """The point's rows of beta, and its intercept, centred."""
         values = point.rows[:-1] * self.design.inverse_sd[point.features, None]
-        intercept = point.rows[-1] - self.design.mean[point.features] @ values
+        intercept = point.rows[-1] - np.einsum("j,jk", self.design.mean[point.features], values)
         return values, intercept - intercept.sum() / self.n_classes

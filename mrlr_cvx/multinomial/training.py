@@ -55,7 +55,7 @@ class Training:
         possible = self.labels.targets[:, classes].sum(axis=1)[self.labels.codes[rows]] > 0
         return np.compress(possible & (self.weights[rows] > 0), rows)
 
-    def problem(self, X: Any, part: Part) -> Problem:
+    def problem(self, X: Any, part: Part, n_jobs: int | None = None) -> Problem:
         labels = Labels.from_masks(
             self.labels.codes[part.rows], self.labels.targets[:, part.classes] > 0
         )
@@ -69,4 +69,5 @@ class Training:
             self.feature_weights[part.features],
             self.weights[part.rows],
             standardize=self.standardize,
+            n_jobs=n_jobs,
         )

@@ -47,13 +47,17 @@ def certify(
 def certify_instance(instance: Instance, beta: Array, intercept: Array) -> Certificate:
     mean, sd = instance.moments()
     Z = instance.X @ beta + intercept
-    objective = _loss(instance, Z) + _penalty(instance, beta)
+    objective = objective_value(instance, beta, Z)
     lower_bound = _lower_bound(instance, Z, mean, sd) if instance.has_gap else -np.inf
     bounded = np.isfinite(objective - lower_bound)
     gap = max(objective - lower_bound, 0.0) / objective if bounded else np.inf
     # The EM step's loss touches the loss of coarse labels here, so their gradients agree.
     kkt_residual = _kkt_residual(instance.expectation_step(Z), beta, Z, mean, sd)
     return Certificate(objective, lower_bound, gap, kkt_residual)
+
+
+def objective_value(instance: Instance, beta: Array, Z: Array) -> float:
+    return _loss(instance, Z) + _penalty(instance, beta)
 
 
 def _loss(instance: Instance, Z: Array) -> float:

@@ -1,0 +1,137 @@
+"""Time a 100-point path beside the peers, one thread each, at equal accuracy."""
+
+import argparse
+import math
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import solvers
+from mrlr_reference.certificate import objective_value
+from mrlr_reference.inputs import make_instance
+from mrlr_reference.problems import MAX_ENTRIES
+from workloads import WORKLOADS
+
+import mrlr_cvx
+
+ACCURACY = 1e-5
+# Each solver's ladder of tolerances starts here, and descends by factors of √10.
+LOOSEST = {"fista": 1e-2, "adelie": 1e-7, "glmnet": 1e-7, "clarabel": 1e-3, "scs": 1e-3}
+
+
+class Judge:
+    """The worst relative excess over a path, by the reference's objective."""
+
+    def __init__(self, workload, gammas):
+        self._instance = make_instance(workload.X, workload.y, [], 0.0, 0.0, None, None, None)
+        self._gammas = gammas
+        path = mrlr_cvx.solve_path(workload.X, workload.y, [], gammas, 0.0, tol=1e-6, n_jobs=-1)
+        self._optimum = self._objectives((fit.beta, fit.intercept) for fit in path)
+
+    def _objectives(self, fits):
+        values = np.full(len(self._gammas), np.inf)
+        for index, (beta, intercept) in enumerate(fits):
+            instance = replace(self._instance, gamma=self._gammas[index])
+            values[index] = objective_value(instance, beta, instance.X @ beta + intercept)
+        return values
+
+    def __call__(self, fits):
+        return (self._objectives(fits) / self._optimum - 1).max()
+
+
+def descend(solver, command, folder, judge, limit):
+    """Yield (tolerance, seconds, excess) down to the first rung that is accurate or too slow."""
+    tol = LOOSEST[solver]
+    while tol > 1e-16:
+        seconds = solvers.run(command, folder, tol, limit)
+        if seconds is None:
+            yield tol, limit, math.nan
+            return
+        excess = judge(solvers.read_fits(folder))
+        yield tol, seconds, excess
+        if excess <= ACCURACY:
+            return
+        # Skip rungs that would fail even if the excess fell in proportion to the tolerance.
+        rungs = 1 if solver == "fista" else int(2 * math.log10(min(excess / ACCURACY, 1e3)))
+        tol /= math.sqrt(10) ** max(1, rungs)
+
+
+def time_workload(name, arguments, commands):
+    workload = WORKLOADS[name](arguments.data)
+    gammas = mrlr_cvx.gamma_max(workload.X, workload.y, [], 0.0) * np.geomspace(1, 0.01, 100)
+    judge, limit = Judge(workload, gammas), arguments.limit
+    is_small = math.prod(workload.X.shape) * (workload.y.max() + 1) <= MAX_ENTRIES
+    with tempfile.TemporaryDirectory() as folder:
+        solvers.write_problem(Path(folder), workload, gammas)
+        for solver, command in commands.items():
+            if solver in ("clarabel", "scs") and not is_small:
+                continue
+            for tol, seconds, excess in descend(solver, command, Path(folder), judge, limit):
+                yield {
+                    "workload": name,
+                    "solver": solver,
+                    "tol": tol,
+                    "seconds": seconds,
+                    "excess": excess,
+                }
+            # Only the faster peer matters, so later ones get no longer than the best so far.
+            if solver != "fista" and excess <= ACCURACY:
+                limit = min(limit, seconds)
+            elif solver == "fista":
+                limit = min(limit, max(30.0, arguments.enough * seconds))
+
+
+def summarise(runs):
+    last = runs.groupby(["workload", "solver"], sort=False).tail(1).set_index("workload")
+    ratios = []
+    for name, rows in last.groupby("workload", sort=False):
+        ours, peers = rows.iloc[0], rows.iloc[1:].sort_values(["seconds", "excess"])
+        if len(peers):
+            best = peers.iloc[0]
+            ratios.append(best["seconds"] / ours["seconds"])
+            bound = "" if best["excess"] <= ACCURACY else "over "
+            print(f"{name}: {bound}{ratios[-1]:.0f} times faster than {best['solver']}")
+    if ratios:
+        print(f"geometric mean: {np.exp(np.log(ratios).mean()):.0f}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--data", type=Path, help="the folder of .h5ad files, for the real workloads"
+    )
+    parser.add_argument("--adelie", help="a Python that has adelie")
+    parser.add_argument("--glmnet", help="an Rscript that has glmnet")
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS)
+    parser.add_argument("--limit", type=float, default=600, help="seconds allowed for one path")
+    parser.add_argument(
+        "--enough", type=float, default=math.inf, help="stop a peer this many times slower"
+    )
+    parser.add_argument("--out", type=Path, default=Path("paths.csv"))
+    arguments = parser.parse_args()
+
+    peers = solvers.HERE / "peers"
+    ours = [sys.executable, peers / "our_path.py"]
+    commands = {
+        "fista": [*ours, "fista"],
+        "adelie": [arguments.adelie, peers / "adelie_path.py"],
+        "glmnet": [arguments.glmnet, peers / "glmnet_path.R"],
+        "scs": [*ours, "scs"],
+        "clarabel": [*ours, "clarabel"],
+    }
+    commands = {solver: command for solver, command in commands.items() if command[0]}
+    synthetic = ["simulation-100", "simulation-1000", "stand-in"]
+    runs = []
+    for name in arguments.workloads or (WORKLOADS if arguments.data else synthetic):
+        for run in time_workload(name, arguments, commands):
+            print(*(f"{v:.3g}" if isinstance(v, float) else v for v in run.values()), flush=True)
+            runs.append(run)
+            pd.DataFrame(runs).to_csv(arguments.out, index=False, float_format="%.3g")
+    summarise(pd.DataFrame(runs))
+
+
+if __name__ == "__main__":
+    main()
