@@ -1,9 +1,10 @@
-"""Multiresolution multinomial regression: a fast, certified solver and its estimators."""
+"""Multiresolution multinomial regression and effects-nested mixtures: fast, certified solvers."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mrlr_cvx.mixture.estimator import NestedMixtureRegression
     from mrlr_cvx.multinomial.api import gamma_max, prox, solve, solve_path
     from mrlr_cvx.multinomial.classifier import MultiresolutionClassifier
     from mrlr_cvx.multinomial.classifier_cv import MultiresolutionClassifierCV
@@ -16,6 +17,7 @@ __all__ = [
     "Hierarchy",
     "MultiresolutionClassifier",
     "MultiresolutionClassifierCV",
+    "NestedMixtureRegression",
     "Solution",
     "gamma_max",
     "prox",
@@ -29,6 +31,7 @@ _HOMES = {
     "Hierarchy": "multinomial.hierarchy",
     "MultiresolutionClassifier": "multinomial.classifier",
     "MultiresolutionClassifierCV": "multinomial.classifier_cv",
+    "NestedMixtureRegression": "mixture.estimator",
     "Solution": "multinomial.solution",
     "gamma_max": "multinomial.api",
     "prox": "multinomial.api",

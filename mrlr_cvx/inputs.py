@@ -39,6 +39,27 @@ def check_finite(name: str, values: Any) -> None:
     )
 
 
+def check_array(
+    name: str, values: Any, shape: tuple[int | None, ...], *, non_negative: bool = False
+) -> Floats:
+    """A finite float64 array of this shape, in which None stands for any positive length."""
+    array = np.ascontiguousarray(as_floats(name, values), np.float64)
+    if (
+        array.ndim != len(shape)
+        or 0 in array.shape
+        or any(
+            wanted not in (None, found) for wanted, found in zip(shape, array.shape, strict=True)
+        )
+    ):
+        raise ValueError(
+            f"{name} has shape {array.shape}, but needs {shape}.".replace("None", "any")
+        )
+    check_finite(name, array)
+    if non_negative and (array < 0).any():
+        raise ValueError(f"{name} has a negative entry. It must be non-negative.")
+    return array
+
+
 def check_matrix(X: Any) -> Any:
     """X as a finite float array, or as a CSR array without duplicate entries."""
     X = X if sparse.issparse(X) else as_floats("X", X)

@@ -1,7 +1,11 @@
-"""Pieces of error messages."""
+"""Pieces of errors and warnings."""
 
 import difflib
+import inspect
+import traceback
+import warnings
 from collections.abc import Hashable, Iterable
+from itertools import takewhile
 
 
 def listing(names: Iterable[Hashable], most: int = 8) -> str:
@@ -17,3 +21,12 @@ def suggestion(wrong: Hashable, options: Iterable[Hashable]) -> str:
     if nearest:
         return f"Did you mean {listing([by_text[nearest[0]]])}?"
     return f"The choices are {listing(by_text.values())}." if by_text else "There are none."
+
+
+def warn_about_convergence(message: str) -> None:
+    """Warn at the first line outside this package."""
+    from sklearn.exceptions import ConvergenceWarning  # Slow to import, and rarely needed.
+
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    inside = takewhile(lambda f: f.f_globals.get("__name__", "").startswith("mrlr_cvx."), frames)
+    warnings.warn(message, ConvergenceWarning, stacklevel=1 + len(list(inside)))

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 from joblib import Parallel, delayed
 from tqdm import tqdm
@@ -11,36 +11,34 @@ from tqdm import tqdm
 Result = TypeVar("Result")
 
 
-class Runner(Protocol):
+class Stream(Protocol):
     def __call__(
         self, function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]]
-    ) -> list[Result]:
-        """[function(*task) for task in tasks]"""
+    ) -> Iterator[Result]:
+        """(function(*task) for task in tasks)"""
 
 
 @contextmanager
-def task_runner(n_jobs: int | None, description: str, verbose: bool) -> Iterator[Runner]:
+def task_stream(
+    n_jobs: int | None,
+    description: str,
+    verbose: bool,
+    prefer: Literal["threads", "processes"] = "threads",
+) -> Iterator[Stream]:
     """Threads by default, as the kernels release the GIL. `joblib.parallel_config` overrides it."""
-    refresh = 0.2 if sys.stderr.isatty() else 5.0  # A log should not fill with redrawn bars.
-    with (
-        Parallel(n_jobs, prefer="threads", return_as="generator") as parallel,
-        tqdm(
-            total=0,
-            desc=description,
-            unit="task",
-            disable=not verbose,
-            delay=2,
-            leave=False,
-            mininterval=refresh,
-        ) as bar,
-    ):
+    refresh = 0.2 if sys.stderr.isatty() else 10.0  # A log should not fill with redrawn bars.
+    bar = tqdm(
+        total=0, desc=description, unit="task", disable=not verbose, delay=2, leave=False,
+        mininterval=refresh,
+    )  # fmt: skip
+    with bar, Parallel(n_jobs, prefer=prefer, return_as="generator") as parallel:
 
-        def run(function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]]) -> list[Result]:
+        def stream(
+            function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]]
+        ) -> Iterator[Result]:
             bar.total += len(tasks)
-            results = []
             for result in parallel(delayed(function)(*task) for task in tasks):
-                results.append(result)
                 bar.update()
-            return results
+                yield result
 
-        yield run
+        yield stream

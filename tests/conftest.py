@@ -1,9 +1,11 @@
 import os
 
+import matplotlib
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+matplotlib.use("Agg")
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100,
     suppress_health_check=[HealthCheck.too_slow],

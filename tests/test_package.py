@@ -22,10 +22,11 @@ def fit(**options):
 """
 # A part may import itself, and parts on earlier lines.
 LAYERS = [
-    {"engine", "messages", "parallel"},
-    {"inputs"},
-    {"multinomial"},
-    {"verify"},
+    {"engine", "files", "messages", "parallel"},
+    {"inputs", "random_rows", "tables"},
+    {"mixture", "multinomial"},
+    {"plots", "verify"},
+    {"cells", "studies"},
     {"cli"},
 ]
 

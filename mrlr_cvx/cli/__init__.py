@@ -1,26 +1,29 @@
 """The `mrlr-cvx` command. Each subcommand imports what it needs when it runs."""
 
 import argparse
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
 
 from mrlr_cvx import __version__
-from mrlr_cvx.cli import demo
+from mrlr_cvx.cli import cells, check, demo, mixture, study
 
-_COMMANDS = [demo]
-_EXTRAS = {"anndata", "hypothesis", "jinja2", "matplotlib", "scanpy"}
+_COMMANDS = [demo, cells, mixture, check, study]
+_EXTRAS = {"anndata", "h5py", "hypothesis", "matplotlib", "scanpy"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
-        prog="mrlr-cvx", description="Multiresolution multinomial regression."
+        prog="mrlr-cvx", description="Multiresolution regression and effects-nested mixtures."
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in _COMMANDS:
         command.add_to(commands)
     arguments = parser.parse_args(argv)
+    # Stopping as for Ctrl-C lets temporary files be removed.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
@@ -29,11 +32,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         if error.name not in _EXTRAS:
             raise
         _say("error", f"This needs {error.name}. Install mrlr-cvx with its extra: '.[all]'.")
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, MemoryError, RuntimeError) as error:
         _say("error", error)
     except KeyboardInterrupt:
         _say("error", "Interrupted.")
         return 130
+    finally:
+        signal.signal(signal.SIGTERM, before)
     return 2
 
 

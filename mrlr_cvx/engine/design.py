@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from itertools import repeat
 from typing import Any
 
@@ -103,6 +104,12 @@ class DenseDesign(Design):
         self._set_moments(origin + shift, np.asarray(variance))
         self._offset = np.zeros(self.n_features)
         self._panels = {panels[0].dtype: panels}
+
+    def with_outputs(self, n_outputs: int) -> "DenseDesign":
+        """The same stored matrix, for a predictor with another number of columns."""
+        design = copy(self)
+        design.n_outputs = n_outputs
+        return design
 
     def _matrices(self, features: Indices, dtype: np.dtype[Any]) -> Sequence[Matrix]:
         if dtype not in self._panels:

@@ -5,7 +5,18 @@ from typing import NamedTuple, Protocol
 from mrlr_cvx.engine.arrays import Floats, Indices
 from mrlr_cvx.engine.elementary import exp
 from mrlr_cvx.engine.jit import inline, with_methods
-from mrlr_cvx.engine.simd import TILE, lanes, largest, load, maximum, store, total, zero
+from mrlr_cvx.engine.simd import (
+    DOUBLES,
+    TILE,
+    at,
+    lanes,
+    largest,
+    load,
+    maximum,
+    store,
+    total,
+    zero,
+)
 
 
 class Loss(Protocol):
@@ -16,6 +27,18 @@ class Loss(Protocol):
 class Source(Protocol):
     def write(self, block: int, z: Floats) -> None:
         """Copy the block's rows of some n × K matrix into z."""
+
+
+@with_methods
+class Given(NamedTuple):
+    """A padded float64 matrix, as a source."""
+
+    matrix: Floats
+
+    def write(self, block: int, z: Floats) -> None:
+        for i in range(TILE):
+            for k in range(0, self.matrix.shape[1], DOUBLES):
+                store(z, i, k, load(self.matrix, block * TILE + i, k))
 
 
 @inline
@@ -51,6 +74,30 @@ def row_product(a: Floats, i: int, b: Floats, j: int) -> float:
         sums += load(a, i, k) * load(b, j, k)
     result: float = total(sums)
     return result
+
+
+@with_methods
+class Squares(NamedTuple):
+    """½ Σᵢ Σ_c weights[i, c] (yᵢ − μᵢ_c)², where μᵢ_c adds up the columns of z that belong to c.
+
+    `weights` has a column for each column of z, and shares[d, e] is 1 if d and e belong together.
+    """
+
+    y: Floats
+    weights: Floats
+    shares: Floats
+    scratch: Floats
+
+    def differentiate(self, block: int, z: Floats) -> None:
+        for i in range(TILE):
+            row = block * TILE + i
+            for k in range(0, z.shape[1], lanes(z)):
+                residual = zero(z) - self.y[row]
+                for d in range(len(self.shares)):
+                    residual += at(z, (i, d)) * load(self.shares, d, k)
+                store(self.scratch, 0, k, load(self.weights, row, k) * residual)
+            for k in range(0, z.shape[1], lanes(z)):
+                store(z, i, k, load(self.scratch, 0, k))
 
 
 @with_methods

@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 from mrlr_cvx.engine.arrays import Floats, padded
 from mrlr_cvx.engine.penalties import Multiresolution, apply_prox
 from mrlr_cvx.inputs import as_floats, check_finite, check_penalty, check_stopping
+from mrlr_cvx.messages import warn_about_convergence
 from mrlr_cvx.multinomial.checks import Sets, check_sets
 from mrlr_cvx.multinomial.path import PathSolver
 from mrlr_cvx.multinomial.problem import Problem
-from mrlr_cvx.multinomial.solution import Solution, warn_about_convergence, warn_if_unconverged
+from mrlr_cvx.multinomial.solution import Solution, warn_if_unconverged
 
 TOL = 1e-6
 MAX_ITER = 100_000
@@ -145,3 +146,15 @@ def gamma_max(
             "They may make classes separable: give them positive feature weights."
         )
     return solver.gamma_max
+
+
+def convergence_history(
+    X: Any, y: ArrayLike, sets: Sets, gamma: float, lam: float
+) -> list[Solution]:
+    """One fit, stopped and continued at tolerances from 0.1 to 1e-10."""
+    gamma, lam = check_penalty("gamma", gamma), check_penalty("lam", lam)
+    solver, history = PathSolver(Problem(X, y, sets), lam, 0.1, MAX_ITER), []
+    for tol in np.geomspace(0.1, 1e-10, 19):
+        solver.tol = tol
+        history.append(solver.fit(gamma))
+    return history

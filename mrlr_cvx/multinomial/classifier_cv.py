@@ -12,15 +12,15 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check
 
 from mrlr_cvx.engine.arrays import Floats
 from mrlr_cvx.inputs import check_penalty, check_stopping
-from mrlr_cvx.messages import listing
+from mrlr_cvx.messages import listing, warn_about_convergence
 from mrlr_cvx.multinomial.api import MAX_ITER, TOL
 from mrlr_cvx.multinomial.estimator import MultiresolutionEstimator
-from mrlr_cvx.multinomial.folds import Fold, held_out_predictor
+from mrlr_cvx.multinomial.folds import Fold, held_out_predictor, without_unused_columns
 from mrlr_cvx.multinomial.path import PathSolver
-from mrlr_cvx.multinomial.solution import Solution, describe_shortfall, warn_about_convergence
+from mrlr_cvx.multinomial.solution import Solution, describe_shortfall
 from mrlr_cvx.multinomial.training import Training
 from mrlr_cvx.multinomial.tuning import Grid, Search, choose
-from mrlr_cvx.parallel import Runner, task_runner
+from mrlr_cvx.parallel import Stream, task_stream
 
 
 class MultiresolutionClassifierCV(MultiresolutionEstimator):
@@ -67,7 +67,7 @@ class MultiresolutionClassifierCV(MultiresolutionEstimator):
         class_weight: Any = None,
         screen: int | None = None,
         tol: float = TOL,
-        cv_tol: float = 1e-3,
+        cv_tol: float = 3e-3,
         max_iter: int = MAX_ITER,
         store_cv_proba: bool = False,
         n_jobs: int | None = None,
@@ -104,15 +104,15 @@ class MultiresolutionClassifierCV(MultiresolutionEstimator):
             return PathSolver(problem, lam, self.tol, self.max_iter)
 
         stopping = (self.cv_tol, self.max_iter)
-        folds = self._folds(X, training, groups)
+        X, training, folds = without_unused_columns(X, training, self._folds(X, training, groups))
         search = Search(X, training, folds, grid, lambda lam: solver(lam).gamma_max, stopping)
-        with task_runner(self.n_jobs, "Cross-validating", self.verbose) as runner:
-            self.cv_results_ = search.run(runner)
+        with task_stream(self.n_jobs, "Cross-validating", self.verbose) as stream:
+            self.cv_results_ = search.run(stream)
             self.best_index_ = choose(self.cv_results_, self.rule)
             best = self.cv_results_.loc[self.best_index_]
             self.gamma_, self.lam_ = float(best["gamma"]), float(best["lam"])
             if self.store_cv_proba:
-                self.cv_proba_ = self._held_out_proba(X, training, folds, runner)
+                self.cv_proba_ = self._held_out_proba(X, training, folds, stream)
         solution = solver(self.lam_).fit_and_polish(self.gamma_)
         self._store(solution, whole, problem.design.sd)
         self._warn_if_unconverged(solution)
@@ -172,10 +172,10 @@ class MultiresolutionClassifierCV(MultiresolutionEstimator):
         return folds
 
     def _held_out_proba(
-        self, X: Any, training: Training, folds: list[Fold], runner: Runner
+        self, X: Any, training: Training, folds: list[Fold], stream: Stream
     ) -> Floats:
         point = (self.gamma_, self.lam_, (self.cv_tol, self.max_iter))
-        predictors = runner(held_out_predictor, [(X, training, fold, *point) for fold in folds])
+        predictors = stream(held_out_predictor, [(X, training, fold, *point) for fold in folds])
         proba = np.full((X.shape[0], len(self.classes_)), np.nan)
         for fold, z in zip(folds, predictors, strict=True):
             proba[fold.test] = softmax(z, axis=1)

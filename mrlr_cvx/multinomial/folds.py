@@ -1,7 +1,7 @@
 """One split of the rows, and the held-out scores along a path fitted to it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,18 @@ class Fold:
     test: Indices
 
 
+def without_unused_columns(
+    X: Any, training: Training, folds: list[Fold]
+) -> tuple[Any, Training, list[Fold]]:
+    """The same folds on a narrower X, without the columns that all of them screen out."""
+    used = np.unique(np.concatenate([fold.train.features for fold in folds]))
+    if len(used) == X.shape[1]:
+        return X, training, folds
+    parts = [replace(fold.train, features=used.searchsorted(fold.train.features)) for fold in folds]
+    narrowed = [Fold(part, fold.test) for part, fold in zip(parts, folds, strict=True)]
+    return X[:, used], replace(training, feature_weights=training.feature_weights[used]), narrowed
+
+
 class Score(NamedTuple):
     deviance: float  # −2 × the mean log-likelihood, over rows whose class the fit knows.
     deviance_se: float  # From the spread between rows.
@@ -39,10 +51,9 @@ class Trace:
     scores: tuple[Score, ...] = ()
     last: Solution | None = None
 
-    @property
-    def is_rising(self) -> bool:
-        deviances = [score.deviance for score in self.scores]
-        return min(deviances[-RISING_POINTS:]) > (1 + _RISE) * min(deviances)
+
+def is_rising(deviances: Sequence[float]) -> bool:
+    return min(deviances[-RISING_POINTS:]) > (1 + _RISE) * min(deviances)
 
 
 class _HeldOut:
@@ -90,7 +101,7 @@ def continue_path(
     for gamma in gammas[len(trace.scores) :]:
         solution = solver.fit(gamma)
         trace = Trace((*trace.scores, held_out.score(solution)), solution)
-        if may_stop and trace.is_rising:
+        if may_stop and is_rising([score.deviance for score in trace.scores]):
             break
     return trace
 

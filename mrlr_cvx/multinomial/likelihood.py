@@ -8,7 +8,7 @@ import numpy as np
 from mrlr_cvx.engine.arrays import Floats
 from mrlr_cvx.engine.elementary import log
 from mrlr_cvx.engine.jit import kernel, with_methods
-from mrlr_cvx.engine.losses import Multinomial, exponentiate, row_product, subtract_largest
+from mrlr_cvx.engine.losses import Given, Multinomial, exponentiate, row_product, subtract_largest
 from mrlr_cvx.engine.simd import DOUBLES, TILE, at, load, maximum, registers, store, total, zero
 
 
@@ -77,9 +77,7 @@ class Residual(NamedTuple):
     P: Floats
 
     def write(self, block: int, z: Floats) -> None:
-        for i in range(TILE):
-            for k in range(0, z.shape[1], DOUBLES):
-                store(z, i, k, load(self.P, block * TILE + i, k))
+        Given(self.P).write(block, z)
         self.loss.to_residual(block, z)
 
 

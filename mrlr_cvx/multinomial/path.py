@@ -20,7 +20,7 @@ class PathSolver:
     """Fits one γ after another at a fixed λ, each from the fits before it."""
 
     def __init__(self, problem: Problem, lam: float, tol: float, max_iter: int) -> None:
-        self._problem, self._lam, self._tol, self._max_iter = problem, lam, tol, max_iter
+        self._problem, self._lam, self.tol, self._max_iter = problem, lam, tol, max_iter
         self._certifier = Certifier(problem, lam)
         self._experience = Experience()
         self._error_per_residual = 1.0
@@ -36,12 +36,12 @@ class PathSolver:
 
     def start_from(self, point: Point, gamma: float) -> None:
         """Begin the next fit at `point`, taken to be near the solution at `gamma`."""
-        self._history = [(gamma, self._certifier.certify(point, gamma, 0.5 * gamma, self._tol))]
+        self._history = [(gamma, self._certifier.certify(point, gamma, 0.5 * gamma, self.tol))]
 
     def fit(self, gamma: float) -> Solution:
         self._n_iter = 0
         if gamma >= self.gamma_max:
-            certificate = self._certifier.certify(self._null.point, gamma, gamma, self._tol)
+            certificate = self._certifier.certify(self._null.point, gamma, gamma, self.tol)
             return self._solution(certificate, gamma, self.null_status)
         for _ in range(_MAX_ROUGH_FITS):
             rough = _LARGEST_DROP * self._history[-1][0]
@@ -50,7 +50,7 @@ class PathSolver:
             self._remember(rough, self._minimise(*self._warm_start(rough), rough, _ROUGH_TOL)[0])
         bounded = self._problem.penalises_all(gamma)
         minimise = self._minimise if bounded else self._minimise_if_possible
-        certificate, status = minimise(*self._warm_start(gamma), gamma, self._tol)
+        certificate, status = minimise(*self._warm_start(gamma), gamma, self.tol)
         self._remember(gamma, certificate)
         return self._solution(certificate, gamma, status)
 
@@ -67,10 +67,10 @@ class PathSolver:
             point.features,
             point.rows,
             gamma,
-            1e-5 * self._tol,
+            1e-5 * self.tol,
             min(self._max_iter, self._n_iter + 500),
         )
-        better = self._error(polished, gamma) <= self._tol
+        better = self._error(polished, gamma) <= self.tol
         return self._solution(polished, gamma, "converged") if better else solution
 
     def _fit_null_model(self) -> tuple[Point, Status]:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from mrlr_cvx.engine.arrays import Floats, Indices
+from mrlr_cvx.random_rows import autoregressive_rows
 
 _TRIPLES = [[0, 1, 2], [3, 4, 5], [6, 7, 8], [9, 10, 11]]
 _FIRST_SIX = [0, 1, 2, 3, 4, 5]
@@ -60,16 +61,6 @@ def simulate(
     sets = [list(members) for members in ([*_TRIPLES, _FIRST_SIX] if nested else _TRIPLES)]
     samples = [_draw(beta, n_rows, rng) for n_rows in (n_train, n_validation, n_test)]
     return Simulation(beta, sets, *samples)
-
-
-def autoregressive_rows(
-    n_rows: int, n_features: int, correlation: float, rng: np.random.Generator
-) -> Floats:
-    """Normal rows with Cov(xⱼ, xₖ) = correlation^|j − k|."""
-    columns = rng.standard_normal((n_features, n_rows))
-    for j in range(1, n_features):
-        columns[j] = correlation * columns[j - 1] + math.sqrt(1 - correlation**2) * columns[j]
-    return np.ascontiguousarray(columns.T)
 
 
 def _draw(beta: Floats, n_rows: int, rng: np.random.Generator) -> Sample:

@@ -1,6 +1,5 @@
 """What a fit returns, and the warning for one that fell short."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -8,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from mrlr_cvx.engine.arrays import Floats, Indices
+from mrlr_cvx.messages import warn_about_convergence
 
 Status = Literal["converged", "max_iter", "stalled", "no_minimiser"]
 
@@ -64,12 +64,6 @@ def describe_shortfall(solution: Solution) -> str:
         f"The fit at gamma={solution.gamma:.4g}, lam={solution.lam:.4g} did not converge, and "
         f"stopped at {measure}. {_ADVICE[solution.status]}"
     )
-
-
-def warn_about_convergence(message: str) -> None:
-    from sklearn.exceptions import ConvergenceWarning  # Slow to import, and rarely needed.
-
-    warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
 
 def warn_if_unconverged(solutions: Sequence[Solution]) -> None:

@@ -10,13 +10,13 @@ import pandas as pd
 
 from mrlr_cvx.multinomial.folds import RISING_POINTS, Fold, Score, Trace, continue_path
 from mrlr_cvx.multinomial.training import Training
-from mrlr_cvx.parallel import Runner
+from mrlr_cvx.parallel import Stream
 
 # The first positive values of λ, and the limits of extension, as fractions of γ_max(0).
 _FIRST_LAMS, _SMALLEST, _LARGEST_LAM = (0.003, 0.1), 1e-6, 10.0
 _LAM_STEP = math.sqrt(10.0)
-# Extending γ must have gained this share of the null deviance lately, as separable data never end.
-_WORTHWHILE = 1e-4
+# A gain is too small to pursue under this share of the deviance, or this share of the null one.
+_FLAT, _NEGLIGIBLE = 0.01, 3e-4
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Search:
         length = max(count, 1 + int(math.log(_SMALLEST) / math.log(ratio)))
         return _Path(lam, (top * ratio ** np.arange(length)).tolist(), count, traces)
 
-    def run(self, runner: Runner) -> pd.DataFrame:
+    def run(self, stream: Stream) -> pd.DataFrame:
         """The table of every point that all folds reached."""
         while True:
             # Large λ first: those paths take longest, and should not be left for last.
@@ -88,11 +88,12 @@ class Search:
             ]
             if not work:
                 return pd.concat(map(self._table, self._paths), ignore_index=True)
-            traces = runner(continue_path, [self._task(path, index) for path, index in work])
+            traces = stream(continue_path, [self._task(path, index) for path, index in work])
             for (path, index), trace in zip(work, traces, strict=True):
                 path.traces[index] = trace
+            best = min(self._deviances(path).min() for path in self._paths)
             for path in self._paths:
-                path.wanted = self._wanted(path)
+                path.wanted = self._wanted(path, best)
             if all(path.wanted == path.reached for path in self._paths):
                 self._extend_lams()
 
@@ -109,12 +110,18 @@ class Search:
         ]
         return self._fold_weights @ np.array(by_fold)
 
-    def _wanted(self, path: _Path) -> int:
-        """Go on while the mean's best is near the end, even in folds that had stopped."""
+    def _wanted(self, path: _Path, best: float) -> int:
+        """Go on while the mean still falls at the path's end, even in folds that had stopped."""
         deviances = self._deviances(path)
-        recent = deviances[-RISING_POINTS:].min()
-        earlier = deviances[:-RISING_POINTS].min(initial=np.inf)
-        if recent >= earlier - _WORTHWHILE * deviances[0]:
+        if path.reached == len(path.gammas):
+            return path.reached
+        back = min(RISING_POINTS, path.reached - 1)
+        last = deviances[-back:].min()
+        span = math.log(path.gammas[0] / max(path.gammas[back], 1e-300))
+        slope = (deviances[:-back].min() - last) / span  # The gain as γ is divided by e.
+        is_flat = slope <= _FLAT * last + _NEGLIGIBLE * deviances[0]
+        # The curve flattens as γ falls, so a path this far behind will not catch up.
+        if is_flat or last - 2 * slope > best:
             return path.reached
         return min(path.reached + 2 * RISING_POINTS, len(path.gammas))
 
@@ -126,7 +133,7 @@ class Search:
         best = int(lows.argmin())
         best_gamma = self._paths[best].gammas[curves[best].argmin()]
         smallest, largest = self._paths[1].lam, self._paths[-1].lam
-        if lows[-1] < lows[:-1].min() - _WORTHWHILE * curves[0][0]:
+        if lows[-1] < lows[:-1].min() - _NEGLIGIBLE * curves[0][0]:
             if largest < _LARGEST_LAM * self._scale:
                 self._paths.append(self._new_path(largest * _LAM_STEP))
         elif best <= 1 and smallest > max(0.3 * best_gamma, _SMALLEST * self._scale):

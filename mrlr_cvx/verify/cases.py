@@ -10,6 +10,10 @@ from mrlr_cvx.engine.arrays import Floats, Indices
 
 
 def as_code(value: Any) -> str:
+    if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.ndim == 0):
+        value = value.item()
+    if isinstance(value, float) and not np.isfinite(value):
+        return f"float({str(value)!r})"
     if isinstance(value, np.ndarray):
         return f"np.array({value.tolist()!r})".replace("inf", "np.inf").replace("nan", "np.nan")
     return repr(value)
@@ -21,32 +25,43 @@ class Case:
 
     _n_positional: ClassVar[int]
 
-    def _items(self) -> list[tuple[str, Any]]:
+    def items(self) -> list[tuple[str, Any]]:
         values = [(field.name, deepcopy(getattr(self, field.name))) for field in fields(self)]
         return [(name, value) for name, value in values if value is not None]
 
     @property
     def args(self) -> tuple[Any, ...]:
-        return tuple(value for _, value in self._items()[: self._n_positional])
+        return tuple(value for _, value in self.items()[: self._n_positional])
 
     @property
     def kwargs(self) -> dict[str, Any]:
-        return dict(self._items()[self._n_positional :])
+        return dict(self.items()[self._n_positional :])
 
     def code(self, function: str) -> str:
         """Lines that set up the arguments and call `function`."""
-        names = [name for name, _ in self._items()]
+        names = [name for name, _ in self.items()]
         call = [*names[: self._n_positional], *(f"{n}={n}" for n in names[self._n_positional :])]
-        lines = [f"{name} = {as_code(value)}" for name, value in self._items()]
+        lines = [f"{name} = {as_code(value)}" for name, value in self.items()]
         return "\n".join([*lines, f"result = {function}({', '.join(call)})"])
 
     def __repr__(self) -> str:
-        arguments = ", ".join(f"{name}={as_code(value)}" for name, value in self._items())
+        arguments = ", ".join(f"{name}={as_code(value)}" for name, value in self.items())
         return f"{type(self).__name__}({arguments})"
 
 
+class _WithSets:
+    sets: list[list[int]]
+    set_weights: Floats | None
+
+    def relabelled_sets(self, order: Indices) -> dict[str, Any]:
+        """The sets and their weights, reversed, once class order[k] is renamed k."""
+        sets = [np.argsort(order)[members].tolist() for members in self.sets[::-1]]
+        weights = None if self.set_weights is None else self.set_weights[::-1]
+        return {"sets": sets, "set_weights": weights}
+
+
 @dataclass(frozen=True, repr=False, eq=False)
-class ProxCase(Case):
+class ProxCase(Case, _WithSets):
     _n_positional = 4
     eta: Floats
     sets: list[list[int]]
@@ -54,9 +69,13 @@ class ProxCase(Case):
     lam: float
     set_weights: Floats | None = None
 
+    @property
+    def n_classes(self) -> int:
+        return int(self.eta.shape[-1])
+
 
 @dataclass(frozen=True, repr=False, eq=False)
-class SolveCase(Case):
+class SolveCase(Case, _WithSets):
     _n_positional = 5
     X: Floats
     y: Indices
@@ -66,3 +85,19 @@ class SolveCase(Case):
     set_weights: Floats | None = None
     feature_weights: Floats | None = None
     sample_weight: Floats | None = None
+
+    @property
+    def n_classes(self) -> int:
+        return int(self.y.max()) + 1
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class MStepCase(Case):
+    _n_positional = 5
+    X: Floats
+    y: Floats
+    weights: Floats
+    n_components: tuple[int, ...]
+    thresholds: Floats
+    parents: Indices | None = None
+    tie_weights: Floats | None = None

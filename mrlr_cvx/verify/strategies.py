@@ -9,7 +9,7 @@ from mrlr_reference.dual import remainder
 
 from mrlr_cvx.engine.arrays import Floats
 from mrlr_cvx.messages import suggestion
-from mrlr_cvx.verify.cases import ProxCase, SolveCase
+from mrlr_cvx.verify.cases import MStepCase, ProxCase, SolveCase
 
 Kind = Literal["disjoint", "tree", "crossing"]
 KINDS: tuple[Kind, ...] = ("disjoint", "tree", "crossing")
@@ -38,8 +38,12 @@ def _runs(draw: st.DrawFn, classes: Sequence[int], least: int) -> list[list[int]
 @st.composite
 def class_sets(draw: st.DrawFn, n_classes: int, kinds: Collection[Kind] = KINDS) -> list[list[int]]:
     """Sets of one of these kinds, in any order. With two classes they are always disjoint."""
-    for wrong in set(kinds) - set(KINDS):
+    for wrong in set(np.atleast_1d(kinds if isinstance(kinds, str) else [*kinds]).tolist()) - set(
+        KINDS
+    ):
         raise ValueError(f"There is no kind of sets {wrong!r}. {suggestion(wrong, KINDS)}")
+    if not kinds:
+        raise ValueError(f"kinds is empty. Name some of {KINDS}.")
     kind = draw(st.sampled_from([kind for kind in KINDS if kind in kinds]))
     classes = draw(st.permutations(range(n_classes)))
     if kind == "disjoint" or n_classes < 3:
@@ -78,9 +82,13 @@ def prox_cases(
     gamma, lam = draw(penalty), draw(penalty)
 
     effective = np.ones(len(sets)) if w is None else w
-    threshold = draw(st.sampled_from([None, None, None, None, "lam", "gamma"]))
+    threshold = draw(st.sampled_from([None, "removed", None, "lam", None, "gamma", "origin"]))
+    if threshold == "origin":  # Where a careless ratio is 0 / 0.
+        eta, gamma = np.zeros(n_classes), 0.0
     if threshold == "lam" and effective[0] > 0:
         lam = float(np.linalg.norm(eta[sets[0]] - eta[sets[0]].mean()) / effective[0])
+    if threshold == "removed":
+        gamma = float(np.ceil(np.linalg.norm(eta)))
     if threshold == "gamma":
         gamma = float(np.linalg.norm(remainder(eta[None], sets, effective, np.array([lam]))))
     if rows and draw(st.booleans()):
@@ -124,3 +132,23 @@ def solve_cases(
     counts = dict(zip(WEIGHTS, (len(sets), X.shape[1], len(y)), strict=True))
     drawn = {name: draw(_weights(counts[name], _weight)) for name in WEIGHTS if name in weights}
     return SolveCase(X, y, sets, float(f"{gamma:.2g}"), float(f"{lam:.2g}"), **drawn)
+
+
+@st.composite
+def m_step_cases(draw: st.DrawFn, *, ties: bool = True) -> MStepCase:
+    """Arguments of the mixture's `m_step`: one to three levels, and with `ties`, MDSP terms."""
+    n_components = draw(st.sampled_from([(1, 2), (2,), (2, 3), (2, 4), (3,), (1, 2, 3)]))
+    n_features = draw(st.integers(1, 10))
+    n_rows = draw(st.integers(6, 24))
+    rng = np.random.default_rng(draw(_seed))
+    X = np.round(rng.normal(size=(n_rows, n_features)) + rng.normal(size=(n_rows, 1)) + 0.5, 1)
+    y = np.round(X[:, 0] * rng.choice([2.0, -1.0], n_rows) + rng.normal(size=n_rows), 1)
+    weights = np.round(rng.uniform(0.1, 2.0, (n_rows, sum(n_components))), 1)
+    # MCP leaves large rows unpenalised, so some thresholds are zero.
+    levels = [0.1, 0.3, 1.0] + [0.0] * (n_features < n_rows // 2)
+    thresholds = rng.choice(levels, (n_features, len(n_components)))
+    if not (ties and len(n_components) == 2 and draw(st.booleans())):
+        return MStepCase(X, y, weights, n_components, thresholds)
+    parents = rng.integers(n_components[0], size=n_components[1])
+    tie_weights = rng.choice([0.0, 0.02, 0.1, 0.5], (n_features, n_components[1]))
+    return MStepCase(X, y, weights, n_components, thresholds, parents, tie_weights)

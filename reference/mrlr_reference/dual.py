@@ -38,7 +38,7 @@ def remainder(rows: Array, sets: list[list[int]], set_weights: Array, lam: Array
 
     What is subtracted always lies in the set, so the result is never too short.
     """
-    rest = rows.copy()
+    rest, radii = rows.copy(), lam[:, None] * set_weights  # The weights may differ by row.
     zetas = [np.zeros((len(rows), len(A))) for A in sets]
     unsettled = np.flatnonzero(lam > 0)
     for _ in range(_MAX_SWEEPS):
@@ -47,7 +47,7 @@ def remainder(rows: Array, sets: list[list[int]], set_weights: Array, lam: Array
         moving, moved = rest[unsettled], np.zeros(len(unsettled))
         for index in sorted(range(len(sets)), key=lambda index: len(sets[index])):
             A, old = sets[index], zetas[index][unsettled]
-            new = shorten(centred(moving[:, A] + old), set_weights[index] * lam[unsettled])
+            new = shorten(centred(moving[:, A] + old), radii[unsettled, index])
             moving[:, A] += old - new
             zetas[index][unsettled] = new
             moved += norms(new - old)

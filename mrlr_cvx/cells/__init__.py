@@ -1,0 +1,11 @@
+"""Cell type annotation: from a labelled reference to an annotated query and a table of genes."""
+
+from mrlr_cvx.cells.genes import LowCoverageError
+from mrlr_cvx.cells.model import CellModel
+from mrlr_cvx.cells.reading import Source
+from mrlr_cvx.cells.report import explain
+from mrlr_cvx.cells.storage import load, save
+from mrlr_cvx.cells.training import fit
+from mrlr_cvx.cells.writing import annotate
+
+__all__ = ["CellModel", "LowCoverageError", "Source", "annotate", "explain", "fit", "load", "save"]

@@ -1,0 +1,149 @@
+"""From labelled references to one prepared matrix and one table of labels."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import anndata
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from mrlr_cvx.cells.genes import match_genes, names_of
+from mrlr_cvx.cells.reading import Cells
+from mrlr_cvx.cells.recipe import (
+    TARGET_SUM,
+    WHOLE_TRANSCRIPTOME,
+    Preparation,
+    Recipe,
+    Values,
+    common_total,
+    kind_of,
+    knows_library,
+)
+from mrlr_cvx.engine.arrays import Indices, Mask
+from mrlr_cvx.tables import MISSING, find_column
+
+
+@dataclass(frozen=True)
+class Quality:
+    """A cell is kept if it has more than `min_genes` genes and under `max_mito` % of its counts
+    in mitochondrial ones. Both need counts of the whole transcriptome, or they are skipped."""
+
+    min_genes: int
+    max_mito: float
+
+    def passes(self, cells: Cells, span: slice) -> Mask:
+        import scanpy  # Slow to import.
+
+        chunk = anndata.AnnData(sparse.csr_matrix(cells.rows(span)))
+        is_mito = [
+            pd.Index(names).str.upper().str.startswith("MT-") for names in names_of(cells.var)
+        ]
+        mito = (
+            100
+            * (chunk.X @ np.any(is_mito, axis=0))
+            / np.maximum(np.ravel(chunk.X.sum(axis=1)), 1e-300)
+        )
+        enough = scanpy.pp.filter_cells(chunk, min_genes=self.min_genes + 1, inplace=False)[0]
+        return np.asarray(enough & (mito < self.max_mito))
+
+
+class Prepared(NamedTuple):
+    recipe: Recipe
+    genes: Indices  # Which of the recipe's genes the columns of X are.
+    X: Any
+    obs: pd.DataFrame  # The columns that were asked for.
+    n_low_quality: int
+
+
+def _recipe_of(cells: Cells, values: Values) -> Recipe:
+    kind, names = kind_of(cells, values), names_of(cells.var)
+    first = np.flatnonzero(~pd.Index(names[0]).duplicated())
+    target = {"counts": TARGET_SUM, "log": common_total(cells) if kind == "log" else None}.get(kind)
+    genes = [[naming[j] for j in first] for naming in names]
+    recipe = Recipe(kind, target, knows_library(cells), genes, np.full(len(first), 1 / len(first)))
+    if target is None:
+        return recipe
+    match, everything = match_genes(genes[:1], names[:1]), np.arange(len(first))
+    preparation = Preparation(
+        recipe, cells, match, everything, "counts" if kind == "counts" else "log"
+    )
+    totals = np.sum(
+        [preparation.rows(span)[0].expm1().sum(axis=0) for span in cells.chunks()], axis=0
+    )
+    has_totals = kind == "counts" and "total_counts" in cells.obs
+    return replace(
+        recipe, shares=totals / (target * len(cells.obs) if has_totals else np.sum(totals))
+    )
+
+
+def _label_columns(
+    references: Sequence[Cells], columns: Sequence[str], missing: Collection[str]
+) -> pd.DataFrame:
+    """A reference may lack a column that another has: it is labelled less deeply."""
+    every = dict.fromkeys(name for cells in references for name in cells.obs.columns)
+    table = {}
+    for column in columns:
+        if not any(str(name).casefold() == column.casefold() for name in every):
+            find_column(column, every)
+        parts = []
+        for cells in references:
+            has_it = column.casefold() in cells.obs.columns.astype(str).str.casefold()
+            values = (
+                cells.obs[find_column(column, cells.obs.columns)]
+                if has_it
+                else [None] * len(cells.obs)
+            )
+            parts.append(pd.Series(np.asarray(values, dtype=object)))
+        text = pd.concat(parts, ignore_index=True).map(
+            lambda value: str(value).strip(), na_action="ignore"
+        )
+        table[column] = text.where(~text.isin([*MISSING, *missing]), None)
+        distinct = pd.Index(table[column].dropna().unique(), dtype=object)
+        if len(twins := distinct[distinct.str.casefold().duplicated(keep=False)]):
+            pair = sorted(twins, key=str.casefold)[:2]
+            raise ValueError(
+                f"The column {column!r} has both {pair[0]!r} and {pair[1]!r}. Spell them alike."
+            )
+    return pd.DataFrame(table)
+
+
+def prepare(
+    references: Sequence[Cells],
+    columns: Sequence[str],
+    missing: Collection[str],
+    allowed_genes: list[list[str]] | None,
+    values: Values,
+    quality: Quality,
+) -> Prepared:
+    """The first reference sets the recipe. Only allowed genes that all of them have are kept."""
+    obs = _label_columns(references, columns, missing)
+    recipe = _recipe_of(references[0], values)
+    namings = [names_of(cells.var) for cells in references] + (
+        [allowed_genes] if allowed_genes else []
+    )
+    matches = [match_genes(recipe.genes[:1], namings[0][:1])]
+    matches += [match_genes(recipe.genes, names) for names in namings[1:]]
+    genes = np.flatnonzero(np.all([match.found(len(recipe.shares)) for match in matches], axis=0))
+    if not len(genes):
+        raise ValueError("The files have no gene in common. Name their genes in the same way.")
+
+    blocks, kept = [], []
+    for cells, match in zip(references, matches, strict=False):
+        preparation = Preparation(recipe, cells, match, genes, values)
+        is_filtered = len(cells.var) >= WHOLE_TRANSCRIPTOME and kind_of(cells, values) == "counts"
+        for span in cells.chunks():
+            block, is_empty = preparation.rows(span)
+            kept.append(~is_empty & (quality.passes(cells, span) if is_filtered else True))
+            blocks.append(block[kept[-1]])
+    keep = np.concatenate(kept)
+    if keep.mean() < 0.5:
+        raise ValueError(
+            f"{(~keep).sum():,} of {len(keep):,} cells are empty or fail the quality filter (over "
+            f"{quality.min_genes} genes, under {quality.max_mito:g}% mitochondrial). "
+            "Change --min-genes or --max-mito."
+        )
+    X = sparse.vstack(blocks, format="csr")
+    X = X.toarray() if recipe.kind in ("scaled", "as-is") else X
+    return Prepared(recipe, genes, X, obs[keep].reset_index(drop=True), int((~keep).sum()))

@@ -1,0 +1,129 @@
+"""The model file: a .npz of plain arrays, one of which is JSON. Nothing in it is pickled."""
+
+import json
+import zipfile
+import zlib
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mrlr_cvx.cells.model import CellModel
+from mrlr_cvx.cells.recipe import Recipe
+from mrlr_cvx.files import PathLike, atomically
+from mrlr_cvx.multinomial.classifier_cv import MultiresolutionClassifierCV
+from mrlr_cvx.multinomial.hierarchy import Hierarchy
+
+FORMAT, VERSION = "mrlr-cvx model", 1
+_CERTIFICATE = (
+    "gamma", "lam", "objective", "gap", "kkt_residual", "converged", "n_iter", "model_size",
+    "best_index",
+)  # fmt: skip
+
+
+def save(model: CellModel, path: PathLike) -> None:
+    fit, recipe = model.classifier, model.recipe
+    certificate = {name: getattr(fit, f"{name}_") for name in _CERTIFICATE}
+    description = {
+        "format": FORMAT,
+        "version": VERSION,
+        "classes": fit.classes_.tolist(),
+        "rare_classes": fit.rare_classes_.tolist(),
+        "sets": [
+            {"name": name, "classes": members, "weight": fit.hierarchy_.weights[name]}
+            for name, members in fit.hierarchy_.sets.items()
+        ],
+        "levels": model.levels,
+        "recipe": {name: value for name, value in vars(recipe).items() if name != "shares"},
+        "certificate": certificate | {"gap": fit.gap_ if np.isfinite(fit.gap_) else None},
+        "cv_results": fit.cv_results_.to_dict("list"),
+        "accuracy": model.accuracy,
+        "counts": model.counts,
+    }
+    with atomically(path) as temporary, temporary.open("wb") as stream:
+        np.savez_compressed(
+            stream,
+            description=np.frombuffer(json.dumps(description).encode(), np.uint8),
+            coef=fit.coef_,
+            intercept=fit.intercept_,
+            scale=fit.scale_,
+            means=model.means,
+            selected=model.selected,
+            shares=recipe.shares,
+            confusion=model.confusion.to_numpy(),
+        )
+
+
+def load(path: PathLike) -> CellModel:
+    foreign = f"{path} is not a mrlr-cvx model. Give the file that `mrlr-cvx fit` wrote."
+    with open(path, "rb") as stream:
+        if stream.read(2) != b"PK":
+            raise ValueError(foreign)
+        stream.seek(0)
+        try:
+            with np.load(stream, allow_pickle=False) as file:
+                found = json.loads(file["description"].tobytes()) if "description" in file else {}
+                if (
+                    isinstance(found, dict)
+                    and found.get("format") == FORMAT
+                    and found["version"] == VERSION
+                ):
+                    return _restore(found, dict(file))
+        except (
+            ValueError,
+            LookupError,
+            TypeError,
+            OSError,
+            EOFError,
+            RuntimeError,
+            zipfile.BadZipFile,
+            zlib.error,
+        ) as error:
+            raise ValueError(
+                f"{path} is damaged ({error}). Copy it again, or fit again."
+            ) from error
+    if not isinstance(found, dict) or found.get("format") != FORMAT:
+        raise ValueError(foreign)
+    raise ValueError(
+        f"{path} has format version {found['version']}, and this release reads version {VERSION}. "
+        "Upgrade mrlr-cvx."
+    )
+
+
+def _restore(description: dict[str, Any], arrays: dict[str, Any]) -> CellModel:
+    recipe, classes = (
+        Recipe(**description["recipe"], shares=arrays["shares"]),
+        description["classes"],
+    )
+    K, p = len(classes), len(arrays["selected"])
+    shapes = {"coef": (K, p), "intercept": (K,), "scale": (p,), "means": (p,), "confusion": (K, K)}
+    for name, shape in (shapes | {"shares": (len(recipe.genes[0]),)}).items():
+        if arrays[name].shape != shape or not np.isfinite(arrays[name]).all():
+            raise ValueError(f"{name} does not fit the rest")
+    sets = description["sets"]
+    hierarchy = Hierarchy(
+        {entry["name"]: entry["classes"] for entry in sets},
+        weights={entry["name"]: entry["weight"] for entry in sets},
+        classes=classes,
+    )
+    fit = MultiresolutionClassifierCV(hierarchy)
+    fitted = {name: description["certificate"][name] for name in _CERTIFICATE} | {
+        "classes": np.array(classes, dtype=object),
+        "rare_classes": np.array(description["rare_classes"], dtype=object),
+        "hierarchy": hierarchy,
+        "sets": hierarchy.index_sets(classes),
+        "coef": arrays["coef"],
+        "intercept": arrays["intercept"],
+        "scale": arrays["scale"],
+        "support": np.ones(p, dtype=bool),
+        "n_features_in": p,
+        "feature_names_in": np.array(recipe.genes[0], dtype=object)[arrays["selected"]],
+        "cv_results": pd.DataFrame(description["cv_results"]),
+    }
+    for name, value in fitted.items():
+        setattr(fit, f"{name}_", np.inf if name == "gap" and value is None else value)
+    return CellModel(
+        fit, recipe, arrays["selected"], arrays["means"], description["levels"],
+        description["accuracy"], pd.DataFrame(arrays["confusion"], classes, classes),
+        description["counts"],
+    )  # fmt: skip

@@ -1,0 +1,117 @@
+"""Starting points for a mixture of one level: split a component of a smaller one, or merge two.
+
+From small random coefficients, penalised EM falls to the empty model. These starts look for the
+direction in which a component's residuals are really a mixture.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import combinations, cycle, islice
+
+import numpy as np
+
+from mrlr_cvx.engine.arrays import Floats, Indices
+from mrlr_cvx.mixture.directions import EXPLAINED, mirror_directions, spectral_directions
+from mrlr_cvx.mixture.layout import layout_of
+from mrlr_cvx.mixture.state import State, expectation
+from mrlr_cvx.mixture.step import Data
+
+Start = tuple[str, State]
+
+_SPARSITIES = (6, 14, 3)
+
+
+def one_component(data: Data) -> State:
+    return State(
+        layout_of((1,)), np.zeros((data.n_features, 1)), np.zeros(1), np.ones(1), np.ones(1)
+    )
+
+
+def _subset(state: State, components: list[int]) -> State:
+    return State(
+        layout_of((len(components),)), state.coef[:, components], state.intercept[components],
+        state.proportions[components], state.variances[components],
+    )  # fmt: skip
+
+
+def _split(
+    state: State, k: int, slope: Floats | float, shift: float, spreads: tuple[float, float]
+) -> State:
+    """Component k becomes two, at ± (slope, shift), with these multiples of its variance."""
+    new, pair = _subset(state, [*range(len(state.intercept)), k]), [k, -1]
+    new.coef[:, pair] += np.multiply.outer(slope, [1.0, -1.0])
+    new.intercept[pair] += [shift, -shift]
+    new.proportions[pair] /= 2
+    new.variances[pair] *= spreads
+    return new
+
+
+def _split_along(data: Data, state: State, k: int, direction: Floats, shift: float = 0.0) -> State:
+    spread = max(np.hypot(np.std(data.X @ direction), shift), 1e-300)
+    scale = np.sqrt(EXPLAINED * state.variances[k]) / spread
+    return _split(state, k, scale * direction, scale * shift, (1 - EXPLAINED, 1 - EXPLAINED))
+
+
+def _widest_first(state: State) -> Indices:
+    return np.argsort(-state.proportions * state.variances, kind="stable")
+
+
+def _evidence(data: Data, state: State) -> tuple[Floats, Floats]:
+    """The standardised residuals, and the responsibilities."""
+    residuals, responsibilities, _ = expectation(state, state.residuals(data.X, data.y))
+    return residuals / np.sqrt(state.variances)[:, None], responsibilities
+
+
+def mirror_split(data: Data, state: State, count: int) -> Start:
+    """Split the `count` widest components at once, by the same few variables."""
+    chosen, (residuals, responsibilities) = _widest_first(state)[:count], _evidence(data, state)
+    directions = mirror_directions(data.X, residuals[chosen], responsibilities[chosen])
+    for k, direction in zip(chosen, directions, strict=True):
+        state = _split_along(data, state, k, direction)
+    return "mirror", state
+
+
+def _splits_of(data: Data, state: State, k: int, rng: np.random.Generator) -> Iterator[Start]:
+    """Ever more ways to split component k, the most promising first."""
+    evidence, along = (
+        [rows[k] for rows in _evidence(data, state)],
+        partial(_split_along, data, state, k),
+    )
+    first, *others = (spectral_directions(data.X, evidence[0], evidence[1], s) for s in _SPARSITIES)
+    yield "spectral", along(first[0])
+    yield "intercept", along(np.zeros(data.n_features), 1.0)
+    if state.coef[:, k].any():
+        yield "effect size", along(state.coef[:, k])
+    yield "spectral", along(others[0][0])
+    yield "variance", _split(state, k, 0.0, 0.0, (0.2, 1.8))
+    suspects = np.flatnonzero(first[:2].any(axis=0) | state.coef.any(axis=1))
+    spare = [*first[1:3], others[1][0], *others[0][1:3]]
+    while True:
+        if spare:
+            yield "spectral", along(spare.pop(0))
+        direction = np.zeros(data.n_features)
+        direction[suspects] = rng.standard_normal(len(suspects))
+        yield "random", along(direction, rng.standard_normal())
+
+
+def splits(data: Data, state: State, count: int, rng: np.random.Generator) -> list[Start]:
+    """`count` starts with one more component, taking the components in turn, widest first."""
+    sources = [_splits_of(data, state, k, rng) for k in _widest_first(state)]
+    return [next(source) for source in islice(cycle(sources), count)]
+
+
+def merges(data: Data, state: State, count: int) -> list[Start]:
+    """Starts with one component fewer, merging the pairs whose lines are nearest."""
+    residuals, candidates = state.residuals(data.X, data.y), []
+    for pair in map(list, combinations(range(len(state.intercept)), 2)):
+        new = _subset(state, [k for k in range(len(state.intercept)) if k != pair[1]])
+        total = state.proportions[pair].sum()
+        shares, k = state.proportions[pair] / total, pair[0]
+        between = shares.prod() * np.mean((residuals[pair[0]] - residuals[pair[1]]) ** 2)
+        new.coef[:, k], new.intercept[k] = (
+            state.coef[:, pair] @ shares,
+            state.intercept[pair] @ shares,
+        )
+        new.proportions[k], new.variances[k] = total, state.variances[pair] @ shares + between
+        candidates.append((total * between, new))
+    return [("merge", new) for _, new in sorted(candidates, key=lambda item: item[0])[:count]]

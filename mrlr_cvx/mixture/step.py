@@ -1,0 +1,103 @@
+"""The M-step: a weighted group lasso, on the same FISTA engine as the classifier."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mrlr_cvx.engine.arrays import Floats, Indices, aligned_zeros, padded_width
+from mrlr_cvx.engine.design import DenseDesign
+from mrlr_cvx.engine.losses import Given, Squares
+from mrlr_cvx.engine.penalties import Tiers, apply_prox
+from mrlr_cvx.engine.subproblem import Experience, Subproblem
+from mrlr_cvx.mixture.layout import Layout
+
+_MAX_ITER = 20_000
+
+
+class Data:
+    """Standardised X, in which a constant column is zero, and y as given."""
+
+    def __init__(self, X: Floats, y: Floats) -> None:
+        self.design = DenseDesign(X, np.full(len(X), 1 / len(X)), 1, 1)
+        self.X = np.subtract(X, self.design.mean, order="F")
+        self.X *= self.design.inverse_sd
+        self.y = y
+        self.n_rows, self.n_features = X.shape
+        self.padded_y = np.pad(y, (0, self.design.n_padded_rows - len(y)))
+
+
+@dataclass(frozen=True)
+class ConvexPenalty:
+    """Σⱼ Σ_g thresholds[j, g] ‖group g of row j‖ + Σⱼ Σₖ ties[j, k] |β_j,parents[k] − α_jk|"""
+
+    layout: Layout
+    thresholds: Floats
+    parents: Indices | None = None
+    ties: Floats | None = None
+
+    def on(self, features: Indices) -> Tiers:
+        edges, thresholds = self.layout.edges, self.thresholds[features]
+        if self.parents is None or self.ties is None:
+            return Tiers(edges, thresholds, 0, edges[:0], thresholds[:0])
+        return Tiers(
+            edges, thresholds, self.layout.n_components[0], self.parents, self.ties[features]
+        )
+
+    def value(self, coef: Floats) -> float:
+        value = np.vdot(self.thresholds, self.layout.norms(coef))
+        if self.parents is not None and self.ties is not None:
+            value += np.vdot(
+                self.ties, np.abs(coef[:, self.parents] - coef[:, self.layout.levels[1]])
+            )
+        return float(value)
+
+    def prox(self, rows: Floats) -> Floats:
+        result = np.array(rows, dtype=np.float64, order="C")
+        apply_prox(self.on(np.arange(len(rows))), result)
+        return result
+
+
+def solve_on(
+    data: Data,
+    weights: Floats,
+    penalty: ConvexPenalty,
+    features: Indices,
+    start: tuple[Floats, Floats],
+    target: float,
+    experience: Experience,
+) -> tuple[Floats, Floats]:
+    """Minimise (1/2n) Σᵢ Σ_c weights[c, i] (yᵢ − μᵢ_c)² + penalty, over `features` and intercepts.
+
+    `start` is (coef, intercept), and is zero outside `features`.
+    """
+    layout, (coef, intercept) = penalty.layout, start
+    width = padded_width(layout.n_columns, np.float64)
+    by_column = aligned_zeros((len(data.padded_y), width))
+    by_column[: data.n_rows, : layout.n_columns] = weights[layout.component_of].T / data.n_rows
+    losses = [Squares(data.padded_y, by_column, layout.shares, np.zeros((1, width)))]
+    rows = np.zeros((len(features) + 1, layout.n_columns))
+    rows[:-1], rows[-1, : layout.n_total] = coef[features], intercept
+    subproblem = Subproblem(
+        data.design.with_outputs(layout.n_columns), features, lambda _: losses, [Given(by_column)],
+        penalty.on(features), rows, np.ones(len(rows)), experience, float32=False,
+    )  # fmt: skip
+    subproblem.run(target, _MAX_ITER)
+    rows, coef = subproblem.fista.point, np.zeros_like(coef)
+    coef[features] = rows[:-1]
+    return coef, layout.totals(rows[-1])
+
+
+def violations(
+    data: Data, pulls: Floats, penalty: ConvexPenalty, coef: Floats
+) -> tuple[Indices, float]:
+    """The rows that are non-zero or want to be, and the KKT residual of the M-step at `coef`.
+
+    pulls[c, i] is the weight times the residual, so that the loss's gradient is −Xᵀ pullsᵀ / n.
+    """
+    descent = (pulls @ data.X).T[:, penalty.layout.component_of] / data.n_rows
+    stepped = penalty.prox(coef + descent)
+    moves = stepped - coef
+    squares = np.einsum("jd,jd->j", moves, moves)
+    in_intercept = np.abs(pulls.sum(axis=1)).max() / data.n_rows
+    features = np.flatnonzero(squares + np.einsum("jd,jd->j", coef, coef))
+    return features, float(max(np.sqrt(squares.max()), in_intercept))

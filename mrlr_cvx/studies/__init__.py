@@ -1,0 +1,1 @@
+"""Simulation studies: seeded, parallel and resumable."""

@@ -1,0 +1,208 @@
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+import scanpy
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.metrics import log_loss
+from toy_cells import LABELS, LINEAGES, toy_cells
+
+from mrlr_cvx import Hierarchy, MultiresolutionClassifierCV, cells
+from mrlr_cvx.cells.labelling import Labeller
+
+QUICK = {"gammas": 12, "lams": 3, "cv": 3}
+
+
+@pytest.fixture(scope="module")
+def model():
+    return cells.fit(toy_cells(), LABELS, **QUICK)
+
+
+@pytest.fixture
+def query():
+    return toy_cells(100, seed=1)
+
+
+def logged(data, target_sum=1e4):
+    data = data.copy()
+    scanpy.pp.normalize_total(data, target_sum=target_sum)
+    scanpy.pp.log1p(data)
+    return data
+
+
+def assert_same(found, expected):
+    assert found["label"].tolist() == expected["label"].tolist()
+    assert_allclose(found["probability"], expected["probability"], atol=1e-4)
+
+
+def test_labels_and_genes(model, query):
+    labels = model.annotate(query)
+    assert labels.columns.tolist() == ["fine_label", "label", "probability", "lineage", "type"]
+    assert labels.index.tolist() == query.obs_names.tolist()
+    assert (labels["fine_label"].astype(str) == query.obs["type"]).mean() > 0.9
+    assert labels["lineage"].tolist() == [LINEAGES[name] for name in labels["fine_label"]]
+    assert model.accuracy["lineage"] >= model.accuracy["type"] > 0.9
+    assert model.confusion.to_numpy().sum() == 300
+
+
+def test_it_is_the_classifier_on_scanpys_normalisation(model, query):
+    X = logged(query)[:, model.classifier.feature_names_in_].to_df()
+    labels = model.annotate(query, threshold=0.01)
+    assert_allclose(labels["probability"], model.classifier.predict_proba(X).max(axis=1), atol=1e-5)
+
+
+def test_one_rule_gives_every_label():
+    labeller = Labeller(["T1", "T2", "B"], {"T": [0, 1]}, {"lineage": ["T", "T", "B"]})
+    P = np.array([[0.31, 0.29, 0.4], [0.1, 0.8, 0.1], [0.25, 0.25, 0.5]])
+    assert labeller(P, 0.55).to_numpy().tolist() == [
+        ["T1", "T", pytest.approx(0.6), "T"], ["T2", "T2", 0.8, "T"], ["B", "Unassigned", 0.5, "B"],
+    ]  # fmt: skip
+
+
+def renamed(data, names):
+    return anndata.AnnData(data.X, data.obs, pd.DataFrame(index=list(names)))
+
+
+def with_a_gene_twice(data):
+    X = data.X.toarray()
+    X = np.column_stack([X, X[:, :30] // 2])
+    X[:, :30] -= X[:, -30:]
+    return renamed(anndata.AnnData(X, data.obs), [*data.var_names, *data.var_names[:30]])
+
+
+def per_million(data):
+    return anndata.AnnData(logged(data).X.expm1() * 100, data.obs, data.var)
+
+
+QUERIES = {
+    "shuffled": lambda data: data[:, np.random.default_rng(0).permutation(data.n_vars)],
+    "Ensembl ids": lambda data: renamed(data, data.var["gene_ids"] + ".12"),
+    "a gene twice": with_a_gene_twice,
+    "log values": logged,
+    "log values of another total": lambda data: logged(data, 1234),
+    "counts per million": per_million,
+    "by columns": lambda data: anndata.AnnData(sparse.csc_array(data.X), data.obs, data.var),
+    "a table": lambda data: data.to_df(),
+    "genes by cells": lambda data: cells.Source(data.to_df().T, genes_by_cells=True),
+}  # fmt: skip
+
+
+@pytest.mark.filterwarnings("ignore:Variable names are not unique")
+@pytest.mark.parametrize("form", QUERIES)
+def test_the_form_of_a_query_changes_nothing(model, query, form):
+    assert_same(model.annotate(QUERIES[form](query)), model.annotate(query))
+
+
+def test_mouse_case_names(model, query):
+    with pytest.warns(UserWarning, match="case is ignored"):
+        labels = model.annotate(renamed(query, query.var_names.str.capitalize()))
+    assert_same(labels, model.annotate(query))
+
+
+def test_a_missing_gene_is_set_to_its_mean(model, query):
+    gene = model.genes().index[5]
+    query.obs["total_counts"] = np.ravel(query.X.sum(axis=1))
+    reference = toy_cells()
+    reference.obs["total_counts"] = np.ravel(reference.X.sum(axis=1))
+    model = cells.fit(reference, LABELS, **QUICK)
+    X = logged(query)[:, model.classifier.feature_names_in_].to_df()
+    X[gene] = logged(reference).to_df()[gene].mean()
+    lacking = query[:, query.var_names != gene]
+    with pytest.warns(UserWarning, match=f"lacks 1 of the model's genes.*{gene}.*mostly mark"):
+        labels = model.annotate(lacking, threshold=0.01)
+    assert_allclose(labels["probability"], model.classifier.predict_proba(X).max(axis=1), atol=1e-5)
+    assert model.missing_genes(lacking).index.tolist() == [gene]
+
+
+def test_low_coverage_is_refused_and_a_refit_mends_it(model, query):
+    half = query[:, ::2]
+    with pytest.raises(cells.LowCoverageError, match="--genes-of"):
+        model.annotate(half)
+    labels = cells.fit(toy_cells(), LABELS, genes_of=half, **QUICK).annotate(half)
+    assert (labels["lineage"].astype(str) == query.obs["lineage"]).mean() > 0.95
+    with pytest.raises(cells.LowCoverageError, match="names look like 'x0'"):
+        model.annotate(renamed(query, (f"x{j}" for j in range(query.n_vars))))
+    with pytest.raises(cells.LowCoverageError, match="--genes-by-cells"):
+        model.annotate(query.to_df().T)
+
+
+def test_trained_on_log_values(query):
+    model = cells.fit(logged(toy_cells(), 500), LABELS, **QUICK)
+    assert_same(model.annotate(query), model.annotate(logged(query, 500)))
+    scaled = logged(query, 500)
+    scaled.raw = scaled.copy()
+    scaled.X = scanpy.pp.scale(scaled.X.toarray())
+    with pytest.raises(ValueError, match=r"look scaled.*--raw"):
+        model.annotate(scaled)
+    assert_same(model.annotate(cells.Source(scaled, raw=True)), model.annotate(query))
+
+
+def test_log_values_of_an_unknown_total(query):
+    model = cells.fit(logged(toy_cells())[:, :100], LABELS, **QUICK)
+    assert (model.annotate(logged(query))["type"].astype(str) == query.obs["type"]).mean() > 0.9
+    with pytest.raises(ValueError, match="look like counts"):
+        model.annotate(query)
+    with pytest.raises(ValueError, match="times the reference's"):
+        model.annotate(logged(query, 100))
+
+
+def test_no_cell_is_dropped_and_an_empty_one_is_unassigned(model, query):
+    query.X = query.X.toarray()
+    query.X[3] = 0
+    labels = model.annotate(query)
+    assert len(labels) == 100
+    assert labels["label"].iloc[3] == "Unassigned"
+    assert labels.iloc[3].drop("label").isna().all()
+
+
+def test_refining_known_coarse_labels(model, query):
+    query.obs["known"] = ["DC", None] * 50
+    labels = model.annotate(query, within="known")
+    assert set(labels["lineage"][::2]) == {"DC"}
+    assert_same(labels[1::2], model.annotate(query)[1::2])
+
+
+def test_references_labelled_at_different_depths(query):
+    coarse = toy_cells(100, seed=2)[:, ::-1].copy()
+    del coarse.obs["type"]
+    model = cells.fit([toy_cells(), coarse], LABELS, donor="donor", **QUICK)
+    assert (model.counts["used"], model.counts["coarse"]) == (400, 80)
+    assert sorted(model.classifier.classes_) == sorted(LINEAGES)
+    assert model.classifier.gap_ == np.inf
+
+
+def test_coarse_labels_beat_dropping_their_cells():
+    train, test = (logged(toy_cells(n, seed, 0.8))[:, :80] for n, seed in ((100, 0), (1000, 1)))
+    table = train.obs[LABELS].assign(type=train.obs["type"].where(np.arange(100) % 2 == 0))
+    hierarchy, y = Hierarchy.from_table(table), Hierarchy.finest_labels(table)
+    fits = [(train.X, y), (train.X[::2], y[::2])]
+    used, dropped = (
+        log_loss(
+            test.obs["type"],
+            MultiresolutionClassifierCV(hierarchy).fit(*data).predict_proba(test.X),
+        )
+        for data in fits
+    )
+    assert used < dropped
+
+
+def test_the_quality_filter():
+    data = toy_cells(100)
+    extra = anndata.AnnData(sparse.csr_matrix((100, 5000), dtype=np.float32), data.obs[[]])
+    extra.var_names = ["MT-CO1", *(f"other{j}" for j in range(4999))]
+    extra.X = sparse.csr_matrix(([500.0] * 7, (range(7), [0] * 7)), (100, 5000))
+    whole = anndata.concat([data, extra], axis=1, merge="first")
+    assert cells.fit(whole, LABELS, min_genes=50, **QUICK).counts["of low quality"] == 7
+    with pytest.raises(ValueError, match="--min-genes"):
+        cells.fit(whole, LABELS, min_genes=230)
+
+
+def test_scanpys_own_cells():
+    data = scanpy.datasets.pbmc68k_reduced()
+    sets = {"Myeloid": ["CD14+ Monocyte", "Dendritic"], "APC": ["Dendritic", "CD19+ B"]}
+    raw = cells.Source(data, raw=True)
+    model = cells.fit(raw, "bulk_labels", hierarchy=sets, screen="variable", n_genes=200, **QUICK)
+    labels = model.annotate(raw)
+    assert (labels["fine_label"].astype(str) == data.obs["bulk_labels"].astype(str)).mean() > 0.8
+    assert {"Myeloid", "APC"} <= set(labels["bulk_labels_level1"])

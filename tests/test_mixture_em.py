@@ -1,0 +1,119 @@
+"""The M-step, its prox and the EM loop, against the reference."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from mrlr_reference import mixture as reference
+from numpy.testing import assert_allclose
+
+from mrlr_cvx import mixture
+from mrlr_cvx.mixture.em import EM, Setting
+from mrlr_cvx.mixture.layout import layout_of
+from mrlr_cvx.mixture.penalty import Penalty
+from mrlr_cvx.mixture.state import State
+from mrlr_cvx.mixture.step import Data
+from mrlr_cvx.verify import m_step_cases
+
+fewer = settings(max_examples=settings().max_examples // 3)
+FLOOR = 0.02
+
+
+@given(m_step_cases())
+def test_the_m_step_matches_the_reference(case):
+    fit = mixture.m_step(*case.args, **case.kwargs)
+    proof = reference.certify_m_step(*case.args, fit.tiers, fit.intercept, **case.kwargs)
+    assert proof.objective == pytest.approx(reference.m_step(*case.args, **case.kwargs).objective)
+    assert proof.kkt_residual <= 1e-7
+
+
+@given(st.integers(1, 3), st.integers(1, 5), st.integers(0, 10**6), st.booleans())
+def test_the_mdsp_prox_matches_the_reference(n_groups, n_subgroups, seed, whole_numbers):
+    rng = np.random.default_rng(seed)
+    eta = rng.normal(0, 2, (4, n_groups + 2 * n_subgroups))
+    arguments = (
+        np.round(eta) if whole_numbers else eta,
+        (n_groups, n_subgroups),
+        rng.choice([0, 0.5, 2], (4, 2)),
+    )
+    ties = {
+        "parents": rng.integers(n_groups, size=n_subgroups),
+        "tie_weights": rng.choice([0, 0.25, 0.5, 1, 3], (4, n_subgroups)),
+    }
+    nu = mixture.prox(*arguments, **ties)
+    assert_allclose(nu, reference.prox(*arguments, **ties), atol=1e-6)
+    gaps = np.abs(nu[:, ties["parents"]] - nu[:, n_groups : n_groups + n_subgroups])
+    assert not ((gaps > 1e-14) & (gaps < 1e-6)).any()
+
+
+@st.composite
+def runs(draw):
+    """A setting, a random state and a penalty."""
+    counts = draw(st.sampled_from([(2,), (1, 2), (2, 3), (1, 2, 3)]))
+    layout = layout_of(counts, len(counts) > 1 or draw(st.booleans()))
+    rng = np.random.default_rng(draw(st.integers(0, 10**6)))
+    X = rng.normal(size=(60, draw(st.sampled_from([1, 3, 6]))))
+    y = rng.choice([-1, 1], 60) * X[:, 0] + 0.3 * rng.normal(size=60)
+    state = State(
+        layout,
+        rng.normal(0, 0.5, (X.shape[1], layout.n_columns)),
+        rng.normal(0, 0.3, layout.n_total),
+        np.concatenate([rng.dirichlet(np.full(count, 9.0)) for count in counts]),
+        rng.uniform(0.3, 1.0, layout.n_total),
+    )
+    lams = tuple(draw(st.sampled_from([0.02, 0.1, 0.3])) for _ in counts)
+    tie_lam = draw(st.sampled_from([0.0, 0.05, 0.3])) if len(counts) == 2 else 0.0
+    shape, concavity = draw(
+        st.sampled_from([("mcp", 3), ("mcp", 0.5), ("scad", 3.7), ("lasso", 0)])
+    )
+    return Setting(Data(X, y), FLOOR), state, Penalty(layout, shape, concavity, lams, tie_lam)
+
+
+def judged(setting, em):
+    state, penalty = em.state, em.penalty
+    fit = reference.Parameters(
+        state.layout.tiers(state.coef), state.intercept, state.proportions, state.variances
+    )
+    grouped = len(state.layout.edges) == len(state.layout.tier_edges)
+    stated = reference.Penalty(
+        penalty.shape, penalty.concavity, penalty.lams, penalty.tie_lam, grouped
+    )
+    return reference.certify(setting.data.X, setting.data.y, fit, stated, variance_floor=FLOOR)
+
+
+@fewer
+@given(runs())
+def test_no_em_step_makes_the_objective_worse(run):
+    em = EM(*run)
+    objectives = [judged(run[0], em).objective]
+    for _ in range(8):
+        em.step()
+        proof = judged(run[0], em)
+        assert em.objective == pytest.approx(proof.objective, abs=1e-11)
+        assert em.stationarity() == pytest.approx(proof.residual, abs=1e-9)
+        objectives.append(proof.objective)
+    assert np.diff(objectives).min() >= -1e-12
+
+
+@fewer
+@given(runs())
+def test_em_ends_at_a_stationary_point(run):
+    em = EM(*run)
+    em.converge(1e-6, 20_000)
+    assert judged(run[0], em).residual <= 1e-6
+
+
+@fewer
+@given(runs())
+def test_relabelling_components_changes_nothing(run):
+    setting, state, penalty = run
+    order = np.concatenate(
+        [np.arange(level.start, level.stop)[::-1] for level in state.layout.levels]
+    )
+    plain, relabelled = EM(*run), EM(setting, state.reordered(order), penalty)
+    for _ in range(3):
+        plain.step(1e-10)
+        relabelled.step(1e-10)
+    assert relabelled.objective == pytest.approx(plain.objective, abs=1e-7)
+    expected = plain.posterior.responsibilities[order]
+    assert_allclose(relabelled.posterior.responsibilities, expected, atol=1e-6)
