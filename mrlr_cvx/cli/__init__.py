@@ -1,6 +1,7 @@
 """The `mrlr-cvx` command. Each subcommand imports what it needs when it runs."""
 
 import argparse
+import io
 import signal
 import sys
 import warnings
@@ -21,6 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in _COMMANDS:
         command.add_to(commands)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal can show every name.
+        sys.stdout.reconfigure(errors="replace")
     arguments = parser.parse_args(argv)
     # Stopping as for Ctrl-C lets temporary files be removed.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from mrlr_cvx.engine.arrays import Floats
+from mrlr_cvx.mixture.penalty import Penalty
 from mrlr_cvx.mixture.state import State
 
 
@@ -25,6 +26,18 @@ def bic(state: State, log_likelihoods: Floats, n_rows: int) -> float:
     )
     complexity = n_parameters * math.log(n_rows) + n_variables * math.log(len(totals))
     return float(complexity - 2 * n_rows * log_likelihoods.sum())
+
+
+def shrinkage_credit(state: State, penalty: Penalty, n_rows: int) -> float:
+    """What BIC overcharges for groups that the penalty holds back.
+
+    Yuan and Lin count 1 + (size − 1) r parameters for a group at a share r of its unpenalised norm.
+    """
+    layout = state.layout
+    norms, slopes = layout.norms(state.coef), penalty.linearised(state.coef).thresholds
+    pull = np.where(norms > 0, slopes / state.curvatures()[-1], 0.0)
+    lost = pull / np.maximum(norms + pull, 1e-300)
+    return float(lost.sum(axis=0) @ (np.diff(layout.edges) - 1) * math.log(n_rows))
 
 
 def is_collapsed(state: State, n_rows: int) -> bool:

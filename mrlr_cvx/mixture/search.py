@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from mrlr_cvx.mixture.criteria import bic, is_collapsed
+from mrlr_cvx.mixture.criteria import bic, is_collapsed, shrinkage_credit
 from mrlr_cvx.mixture.em import EM, Setting
 from mrlr_cvx.mixture.exploration import Exploration
+from mrlr_cvx.mixture.penalty import Penalty
 from mrlr_cvx.mixture.state import State, expectation
 from mrlr_cvx.mixture.step import Data
 from mrlr_cvx.mixture.tuning import (
@@ -62,7 +63,7 @@ class MixtureSearch:
         self.tuning = pd.DataFrame(
             {f"lam{t + 1}": lam for t, lam in enumerate(trial.penalty.lams)}
             | {"mdsp_lam": trial.penalty.tie_lam, "objective": trial.objective}
-            | {"criterion": self._score(trial.state), "collapsed": trial.collapsed}
+            | {"criterion": self._score(trial.state, trial.penalty), "collapsed": trial.collapsed}
             for trial in trials
         )
         # Neighbouring penalties often give one model. Rounding lets the first of them win always.
@@ -89,12 +90,13 @@ class MixtureSearch:
             state, coef=coef, intercept=state.intercept - design.mean @ state.layout.totals(coef)
         )
 
-    def _score(self, state: State) -> float:
+    def _score(self, state: State, penalty: Penalty | None = None) -> float:
         """BIC, or −2 times the held-out log-likelihood."""
         data = self._whole.data
         residuals = self._on_all_rows(state).residuals(data.X, data.y)
         if not self._test.any():
-            return bic(state, expectation(state, residuals).log_likelihoods, data.n_rows)
+            credit = shrinkage_credit(state, penalty, data.n_rows) if penalty else 0.0
+            return bic(state, expectation(state, residuals).log_likelihoods, data.n_rows) - credit
         return float(
             -2
             * self._test.sum()

@@ -16,6 +16,9 @@ from mrlr_cvx.mixture.state import State
 
 # Multiples of the noise level that are tried: for the finest tier, the coarser ones, and MDSP.
 _FINEST, _COARSER, _TIES = (0.6, 0.85, 1.15, 1.6), (0.9, 1.5, 2.5), (1.0, 2.0, 3.5)
+# A penalty that shrinks true effects raises the variances, and so lowers the noise level.
+# It works only in a narrow band, between fitting noise and removing everything.
+_FINEST_IF_SHRINKING = (0.3, 0.36, 0.4, 0.43, 0.46, 0.485, 0.51, 0.535, 0.565, *_FINEST)
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,8 @@ def penalty_grid(start: State, n_rows: int, options: PenaltyOptions) -> list[Pen
         squares = (noise * [*[coarser] * (len(noise) - 1), finest]) ** 2
         return tuple(np.sqrt(np.cumsum(squares[::-1])[::-1]).tolist())
 
-    grid = [options.lams] if options.lams else [lams(*pair) for pair in product(_FINEST, _COARSER)]
+    finest = _FINEST if options.shape == "mcp" else _FINEST_IF_SHRINKING
+    grid = [options.lams] if options.lams else [lams(*pair) for pair in product(finest, _COARSER)]
     ties = (
         [options.tie_lam]
         if options.tie_lam is not None

@@ -43,7 +43,7 @@ class Certifier:
 
     def certify(self, point: Point, gamma: float, cutoff: float, tol: float) -> Certificate:
         """Scores above `cutoff` are exact; the gap is good to a small part of `tol`."""
-        point = point.without_zeros()
+        point = point.centred().without_zeros()
         rows = padded(point.rows)
         self._problem.design.predict(point.features, point.rows, self._probabilities)
         loss, shift, balanced = self._best_intercept()

@@ -37,6 +37,12 @@ class Point(NamedTuple):
         rows[-1] = self.rows[-1]
         return rows
 
+    def centred(self) -> "Point":
+        """Rows with mean zero: the same loss and ties, and the least norm."""
+        rows = self.rows - self.rows[:, :1]  # A constant row becomes exactly zero.
+        rows -= np.einsum("jk->j", rows)[:, None] / rows.shape[1]
+        return Point(self.features, rows)
+
     def without_zeros(self) -> "Point":
         kept = np.append(self.rows[:-1].any(axis=1), True)
         return Point(self.features[kept[:-1]], self.rows[kept])

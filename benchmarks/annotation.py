@@ -1,0 +1,88 @@
+"""Cell type annotation on the Zheng set: beside CellTypist, on another study, and with coarse labels."""
+
+import argparse
+import os
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import anndata
+import numpy as np
+import scanpy
+from sklearn.metrics import log_loss
+from solvers import HERE, ONE_THREAD
+from threadpoolctl import threadpool_limits
+
+from mrlr_cvx import cells
+
+COLUMNS = ["lineage", "subpop", "subset", "cell_type"]
+BROAD = {"B": "B cell", "T": "T cell", "NK": "NK cell", "Mono": "CD14+"}
+
+
+def fit(data, **options):
+    return cells.fit(data, COLUMNS, **{"n_jobs": 1, "verbose": False} | options)
+
+
+def accuracy(train, test, **options):
+    start = time.perf_counter()
+    model = fit(train, **options)
+    seconds = time.perf_counter() - start
+    right = model.annotate(test)["fine_label"].astype(str) == test.obs["cell_type"].astype(str)
+    print(
+        f"mrlr-cvx {options}: accuracy {right.mean():.4f} (by CV {model.accuracy['cell_type']:.4f}), "
+        f"{len(model.selected)} genes, {seconds:.1f} s"
+    )
+    return model
+
+
+def celltypist(python, train, test):
+    with tempfile.TemporaryDirectory() as folder:
+        train.write_h5ad(f"{folder}/train.h5ad")
+        test.write_h5ad(f"{folder}/test.h5ad")
+        command = [python, HERE / "peers" / "celltypist_fit.py", folder]
+        environment = os.environ | ONE_THREAD | {"CELLTYPIST_FOLDER": folder}
+        subprocess.run(command, env=environment, check=True, stderr=subprocess.DEVNULL)
+
+
+def another_study(model, reference, query):
+    try:
+        labels = model.annotate(query)
+    except cells.LowCoverageError as error:
+        print(error)
+        labels = fit(reference, genes_of=query).annotate(query)
+    for theirs, ours in BROAD.items():
+        print(
+            f"pbmc3k {theirs}: {(labels['subpop'][query.obs['broad'] == theirs] == ours).mean():.3f}"
+        )
+
+
+def coarse_labels(train, test):
+    """Half of the cells keep only their `subpop` label."""
+    hidden, partly = np.random.default_rng(0).random(len(train)) < 0.5, train.copy()
+    partly.obs.loc[hidden, COLUMNS[2:]] = np.nan
+    logged = test.copy()
+    scanpy.pp.normalize_total(logged, target_sum=1e4)
+    scanpy.pp.log1p(logged)
+    for name, data in (("used", partly), ("dropped", train[~hidden])):
+        model = fit(data, n_jobs=-1).classifier
+        P = model.predict_proba(logged[:, model.feature_names_in_].to_df())
+        print(f"coarse cells {name}: deviance {2 * log_loss(test.obs['cell_type'], P):.4f}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the folder of .h5ad files")
+    parser.add_argument("--celltypist", help="a Python that has CellTypist")
+    arguments = parser.parse_args()
+    threadpool_limits(1)
+    zheng = anndata.read_h5ad(arguments.data / "pbmc_zheng_sorted.h5ad")
+    held_out = np.arange(len(zheng)) % 4 == 0
+    train, test = zheng[~held_out].copy(), zheng[held_out].copy()
+    fit(train[::4], gammas=4, lams=2, cv=2)  # Loads the compiled kernels.
+    model = accuracy(train, test)
+    if arguments.celltypist:
+        celltypist(arguments.celltypist, train, test)
+    accuracy(train, test, screen="variable")
+    another_study(model, zheng, anndata.read_h5ad(arguments.data / "pbmc3k.h5ad"))
+    coarse_labels(train, test)

@@ -1,0 +1,99 @@
+"""The kernels' rate, the cost of λ, two workers against one, and a million cells."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import tracemalloc
+
+import anndata
+import numpy as np
+import workloads
+from threadpoolctl import threadpool_limits
+from timing import seconds
+
+import mrlr_cvx
+from mrlr_cvx import MultiresolutionClassifier, MultiresolutionClassifierCV, cells
+from mrlr_cvx.engine.arrays import padded, padded_width
+from mrlr_cvx.multinomial.problem import Problem
+
+PEAK_MEMORY = """
+import sys, mrlr_cvx.cli, pathlib
+mrlr_cvx.cli.main(sys.argv[1:])
+print(*(line for line in pathlib.Path("/proc/self/status").read_text().splitlines() if "HWM" in line))
+"""
+
+
+def gradient():
+    rng = np.random.default_rng(0)
+    for dtype in (np.float32, np.float64):
+        square = rng.normal(size=(2000, 2000)).astype(dtype)
+        peak = 2 * 2000**3 / seconds(np.matmul, square, square, repeats=5)
+        for n_classes in (12, 28, 47):
+            problem = Problem(rng.normal(size=(8000, 500)), np.arange(8000) % n_classes, [])
+            X = problem.design.select(np.arange(500), dtype)
+            point = padded(np.full((501, n_classes), 0.01), width=padded_width(n_classes, "f4"))
+            taken = seconds(
+                X.gradient, problem.losses(dtype), point, point, point.copy(), repeats=20
+            )
+            rate = 4 * 8000 * 500 * n_classes / taken
+            print(
+                f"{dtype.__name__}, K = {n_classes}: {rate / 1e9:.0f} GFLOP/s, {rate / peak:.0%} of matmul"
+            )
+
+
+def fusion():
+    for name, data in [
+        ("p = 100", workloads.simulation(100)),
+        ("p = 1000", workloads.simulation(1000)),
+    ]:
+        top = mrlr_cvx.gamma_max(data.X, data.y, [], 0.0)
+
+        def path(sets, lam, data=data, top=top):
+            arguments = (data.X, data.y, sets, top * np.geomspace(1, 0.01, 100), lam * top)
+            return seconds(mrlr_cvx.solve_path, *arguments, tol=1e-4, repeats=3)
+
+        plain = path([], 0.0)
+        for kind, extra in [("tree", [list(range(6))]), ("crossing", [[2, 3, 4], [5, 6, 9]])]:
+            print(f"{name}, {kind}: {path(data.sets + extra, 0.02) / plain:.2f} times λ = 0")
+
+
+def grid():
+    data, times = workloads.blood_stand_in(), []
+    split = [(np.arange(16_000), np.arange(16_000, 20_000))]
+    for n_jobs in (1, 2):
+        model = MultiresolutionClassifierCV(
+            data.sets, gammas=100, cv=split, n_jobs=n_jobs, verbose=False
+        )
+        if n_jobs == 1:
+            MultiresolutionClassifier(data.sets).fit(data.X, data.y)  # Loads the compiled kernels.
+        times.append(seconds(model.fit, data.X, data.y))
+        print(f"{len(model.cv_results_)} points on {n_jobs} workers: {times[-1]:.1f} s")
+    print(f"two workers: {times[0] / times[1]:.2f} times faster")
+
+
+def atlas():
+    model = MultiresolutionClassifier(workloads.BLOOD_SETS, 0.003, 0.002)
+    for n_cells in (20_000, 100_000, 1_000_000):  # The first loads the compiled kernels.
+        data = workloads.atlas(n_cells)
+        tracemalloc.start()
+        taken = seconds(model.fit, data.X, data.y)
+        extra = tracemalloc.get_traced_memory()[1] / (data.X.data.nbytes + data.X.indices.nbytes)
+        tracemalloc.stop()
+        print(f"{n_cells:,} cells: {taken:.1f} s, extra memory {extra:.2f} times the input")
+    query = anndata.AnnData(data.X, {"type": data.y.astype(str)})
+    with tempfile.TemporaryDirectory() as folder:
+        cells.save(cells.fit(query[:5000], "type", gammas=10, verbose=False), f"{folder}/model.npz")
+        query.write_h5ad(f"{folder}/query.h5ad")
+        arguments = ["annotate", "model.npz", "query.h5ad", "--out", "labels.csv"]
+        taken = seconds(subprocess.run, [sys.executable, "-c", PEAK_MEMORY, *arguments], cwd=folder)
+        print(f"annotating them from a file: {taken:.1f} s")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (gradient, fusion, grid, atlas)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    threadpool_limits(1)
+    for name in parser.parse_args().only:
+        parts[name]()
