@@ -1,4 +1,4 @@
-"""Cell type annotation on the Zheng set: beside CellTypist, on another study, and with coarse labels."""
+"""Annotation of the Zheng set: beside CellTypist, on another study, and with coarse labels."""
 
 import argparse
 import os
@@ -29,8 +29,9 @@ def accuracy(train, test, **options):
     model = fit(train, **options)
     seconds = time.perf_counter() - start
     right = model.annotate(test)["fine_label"].astype(str) == test.obs["cell_type"].astype(str)
+    by_cv = model.accuracy["cell_type"]
     print(
-        f"mrlr-cvx {options}: accuracy {right.mean():.4f} (by CV {model.accuracy['cell_type']:.4f}), "
+        f"mrlr-cvx {options}: accuracy {right.mean():.4f} (by CV {by_cv:.4f}), "
         f"{len(model.selected)} genes, {seconds:.1f} s"
     )
     return model
@@ -52,9 +53,8 @@ def another_study(model, reference, query):
         print(error)
         labels = fit(reference, genes_of=query).annotate(query)
     for theirs, ours in BROAD.items():
-        print(
-            f"pbmc3k {theirs}: {(labels['subpop'][query.obs['broad'] == theirs] == ours).mean():.3f}"
-        )
+        right = labels["subpop"][query.obs["broad"] == theirs] == ours
+        print(f"pbmc3k {theirs}: {right.mean():.3f}")
 
 
 def coarse_labels(train, test):

@@ -18,9 +18,9 @@ from mrlr_cvx.engine.arrays import padded, padded_width
 from mrlr_cvx.multinomial.problem import Problem
 
 PEAK_MEMORY = """
-import sys, mrlr_cvx.cli, pathlib
+import sys, mrlr_cvx.cli
 mrlr_cvx.cli.main(sys.argv[1:])
-print(*(line for line in pathlib.Path("/proc/self/status").read_text().splitlines() if "HWM" in line))
+print(*(line for line in open("/proc/self/status") if "VmHWM" in line))
 """
 
 
@@ -37,9 +37,7 @@ def gradient():
                 X.gradient, problem.losses(dtype), point, point, point.copy(), repeats=20
             )
             rate = 4 * 8000 * 500 * n_classes / taken
-            print(
-                f"{dtype.__name__}, K = {n_classes}: {rate / 1e9:.0f} GFLOP/s, {rate / peak:.0%} of matmul"
-            )
+            print(dtype.__name__, f"K = {n_classes}: {rate / 1e9:.0f} GFLOP/s, {rate / peak:.0%}")
 
 
 def fusion():

@@ -20,6 +20,7 @@ MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "NULL"]
 _ID_NAMES = {"", "id", "index", "row", "cell", "barcode", "sample", "unnamed: 0"}
 _SAMPLE_LINES = 60
 _COMMA_DECIMAL = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+_LIKE_A_NUMBER = r"\W{0,2}\d[\d\W]*(?:[eE]\W?\d+)?"
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -144,22 +145,32 @@ def _tidy(table: pd.DataFrame, header: list[str], wanted: set[str], path: PathLi
     ):
         index, table = pd.Index(values.fillna("").astype(str)), table.drop(columns=first)
     else:
-        index = pd.RangeIndex(1, len(table) + 1).astype(str)
+        index = pd.RangeIndex(1, len(table) + 1)
     return table.set_axis([header[j] for j in table], axis=1).set_axis(index.rename(None))
 
 
+def _holds_numbers(column: pd.Series) -> bool:
+    if is_numeric_dtype(column) or not (column.dtype == object or column.dtype == "string"):
+        return bool(is_numeric_dtype(column))
+    return bool(column.dropna().astype(str).str.fullmatch(_LIKE_A_NUMBER).mean() > 0.5)
+
+
 def split_numbers(table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The columns of numbers, and those of text. A column of both stays with the numbers."""
-    numeric = np.array(
-        [
-            is_numeric_dtype(dtype)
-            or table.iloc[:, j].dropna().str.fullmatch(r"\W{0,2}\d[\d\W]*(?:[eE]\W?\d+)?").mean()
-            > 0.5
-            for j, dtype in enumerate(table.dtypes)
-        ],
-        dtype=bool,
-    )
+    """The columns of numbers, and the others. A column of mostly numbers stays with the numbers."""
+    numeric = np.array([_holds_numbers(column) for _, column in table.items()], dtype=bool)
     return table.loc[:, numeric], table.loc[:, ~numeric]
+
+
+def as_labels(values: Iterable[Any], missing: Iterable[Any] = ()) -> pd.Series:
+    """Labels as trimmed text, with 1.0 as "1". Those that are `missing`, in any case, are None."""
+
+    def text(value: Any) -> str:
+        return re.sub(r"^(-?\d+)\.0+$", r"\1", str(value).strip())
+
+    absent = {text(mark).casefold() for mark in missing}
+    codes, distinct = pd.factorize(np.asarray(values, dtype=object))
+    names = [None if n in MISSING or n.casefold() in absent else n for n in map(text, distinct)]
+    return pd.Series(np.array([*names, None], dtype=object)[codes], dtype=object)
 
 
 def as_numbers(table: pd.DataFrame) -> Any:

@@ -71,8 +71,16 @@ def with_a_gene_twice(data):
     return renamed(anndata.AnnData(X, data.obs), [*data.var_names, *data.var_names[:30]])
 
 
+def with_values(data, X):
+    return anndata.AnnData(X, data.obs, data.var)
+
+
+def with_totals(data, totals):
+    return anndata.AnnData(data.X, data.obs.assign(total_counts=totals), data.var)
+
+
 def per_million(data):
-    return anndata.AnnData(logged(data).X.expm1() * 100, data.obs, data.var)
+    return with_values(data, logged(data).X.expm1() * 100)
 
 
 QUERIES = {
@@ -81,6 +89,10 @@ QUERIES = {
     "a gene twice": with_a_gene_twice,
     "log values": logged,
     "log values of another total": lambda data: logged(data, 1234),
+    "logs to base 2": lambda data: with_values(data, logged(data).X / np.log(2)),
+    "logs of raw counts": lambda data: with_values(data, data.X.log1p()),
+    "stale totals": lambda data: per_million(with_totals(data, 1e7)),
+    "a table with totals": lambda data: data.to_df().assign(total_counts=np.ravel(data.X.sum(1))),
     "counts per million": per_million,
     "by columns": lambda data: anndata.AnnData(sparse.csc_array(data.X), data.obs, data.var),
     "a table": lambda data: data.to_df(),
@@ -102,13 +114,11 @@ def test_mouse_case_names(model, query):
 
 def test_a_missing_gene_is_set_to_its_mean(model, query):
     gene = model.genes().index[5]
-    query.obs["total_counts"] = np.ravel(query.X.sum(axis=1))
-    reference = toy_cells()
-    reference.obs["total_counts"] = np.ravel(reference.X.sum(axis=1))
-    model = cells.fit(reference, LABELS, **QUICK)
+    query, reference = (with_totals(d, np.ravel(d.X.sum(axis=1))) for d in (query, toy_cells()))
+    model = cells.fit(reference[:, :200], LABELS, **QUICK)
     X = logged(query)[:, model.classifier.feature_names_in_].to_df()
     X[gene] = logged(reference).to_df()[gene].mean()
-    lacking = query[:, query.var_names != gene]
+    lacking = query[:, query.var_names[:200].drop(gene)]
     with pytest.warns(UserWarning, match=f"lacks 1 of the model's genes.*{gene}.*mostly mark"):
         labels = model.annotate(lacking, threshold=0.01)
     assert_allclose(labels["probability"], model.classifier.predict_proba(X).max(axis=1), atol=1e-5)
@@ -144,7 +154,7 @@ def test_log_values_of_an_unknown_total(query):
     with pytest.raises(ValueError, match="look like counts"):
         model.annotate(query)
     with pytest.raises(ValueError, match="times the reference's"):
-        model.annotate(logged(query, 100))
+        model.annotate(logged(query, 5000))
 
 
 def test_no_cell_is_dropped_and_an_empty_one_is_unassigned(model, query):
@@ -206,3 +216,42 @@ def test_scanpys_own_cells():
     labels = model.annotate(raw)
     assert (labels["fine_label"].astype(str) == data.obs["bulk_labels"].astype(str)).mean() > 0.8
     assert {"Myeloid", "APC"} <= set(labels["bulk_labels_level1"])
+
+
+@pytest.fixture
+def table():
+    rng, y = np.random.default_rng(0), np.arange(120) % 4
+    return (
+        pd.DataFrame(np.eye(4)[y] * 3 + rng.normal(size=(120, 4)))
+        .add_prefix("x")
+        .assign(coarse=y // 2, fine=y)
+    )
+
+
+def test_labels_that_are_numbers(table):
+    other = table.assign(fine=table["fine"].mask(table.index < 10, -1).astype(float))
+    model = cells.fit([table, other], ["coarse", "fine"], unlabelled=-1, **QUICK)
+    assert model.classifier.classes_.tolist() == ["0", "1", "2", "3"]
+    assert model.classifier.sets_ == {"coarse 0": [0, 1], "coarse 1": [2, 3]}
+    assert model.counts["coarse"] == 10
+    with pytest.raises(ValueError, match="No cell has a label from --unlabelled"):
+        cells.fit(table, ["coarse", "fine"], unlabelled="unknown")
+    with pytest.warns(UserWarning, match="'fine' gives the label away"):
+        cells.fit(table, "coarse", **QUICK)
+
+
+def test_a_column_in_other_units(table):
+    other = table.assign(x2=1000 * table["x2"], day=pd.Timestamp("2020-01-01"))
+    with pytest.raises(ValueError, match="'x2' lies"):
+        cells.fit(table, ["coarse", "fine"], **QUICK).annotate(other)
+    with pytest.raises(ValueError, match="'x2' lies"):
+        cells.fit([table, other], ["coarse", "fine"])
+
+
+@pytest.mark.parametrize("indexed", [(True, False), (False, True), (False, False), (True, True)])
+def test_row_numbers_never_shift_a_label_table(table, tmp_path, indexed):
+    table.filter(like="x").to_csv(tmp_path / "x.csv", index=indexed[0])
+    table[["fine"]].to_csv(tmp_path / "y.csv", index=indexed[1])
+    source = cells.Source(tmp_path / "x.csv", label_table=tmp_path / "y.csv")
+    found = cells.fit(source, "fine", **QUICK).annotate(table)["fine_label"]
+    assert (found.astype(int) == table["fine"]).mean() > 0.85

@@ -130,5 +130,7 @@ def test_coarse_labels_are_fitted_scored_and_refined(named):
 def test_the_screen_keeps_the_features_whose_class_means_differ_most(named):
     X, y = named
     spread = X.groupby(y).transform("mean").var().to_numpy()
-    model = MultiresolutionClassifier(SETS, 1e-3, screen=3).fit(X, y)
+    model = MultiresolutionClassifier(SETS, 1e-3, screen=3, screen_by="variance").fit(X, y)
     assert set(np.flatnonzero(model.support_)) == set(np.argsort(spread)[-3:])
+    model.set_params(screen_by="share").fit(X * np.geomspace(1e-6, 1e6, 8), y)
+    assert set(np.flatnonzero(model.support_)) == set(np.argsort(spread / X.var().to_numpy())[-3:])

@@ -79,3 +79,9 @@ def test_bad_tables():
         Hierarchy.from_table(rows, ["type", "subset"])
     with pytest.raises(ValueError, match="Did you mean 'subset'"):
         Hierarchy.from_table(rows, ["Subset", "type"])
+
+
+def test_numbers_never_name_a_set():
+    assert Hierarchy({0: [0, 1], 1: [2, 3]}).sets == {0: (0, 1), 1: (2, 3)}
+    hierarchy = Hierarchy.from_table(table(*((k // 3, k) for k in range(6))))
+    assert hierarchy.sets == {"subset 0": (0, 1, 2), "subset 1": (3, 4, 5)}

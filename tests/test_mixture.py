@@ -184,3 +184,10 @@ def test_the_command_writes_its_tables(lines, tmp_path):
         "weight": "absent",
     }
     assert (pd.read_csv(tmp_path / "out" / "rows.csv")["level1"][:70] == 1).mean() > 0.9
+
+
+def test_a_column_of_ones(lines):
+    X = np.column_stack([np.ones(120), lines[0][:, 0]])
+    model = NestedMixtureRegression((2,)).fit(X, lines[1])
+    assert_allclose(model.coef_[0], [[0, 3], [0, -3]], atol=0.2)
+    assert model.support_[0].tolist() == [False, True]

@@ -80,7 +80,7 @@ def likely_cause(
     uses_ensembl = [
         any(_ENSEMBL.match(names[len(names) // 2]) for names in each) for each in (known, given)
     ]
-    kinds = " Ensembl ids are on one side only." if uses_ensembl[0] != uses_ensembl[1] else ""
+    kinds = " The model has no Ensembl ids." if uses_ensembl[1] and not uses_ensembl[0] else ""
     return (
         f"Its names look like {given[0][0]!r}, and the model's like {known[0][0]!r}.{kinds} "
         "Name the genes in the same way, in the index or a column of .var."

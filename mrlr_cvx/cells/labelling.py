@@ -33,7 +33,7 @@ class Labeller:
 
     def allowed(self, known: pd.Series) -> Mask:
         """The classes that each known label leaves open. A missing label leaves them all."""
-        codes, names = pd.factorize(known.astype(object).map(str, na_action="ignore"))
+        codes, names = pd.factorize(known)
         for wrong in set(names) - set(self._names):
             raise ValueError(f"The model has no label {wrong!r}. {suggestion(wrong, self._names)}")
         rows = [self.members[self._names.index(name)] for name in names]

@@ -10,13 +10,13 @@ import pandas as pd
 from scipy.special import softmax
 
 from mrlr_cvx.cells.genes import LowCoverageError, Match, likely_cause, match_genes, names_of
-from mrlr_cvx.cells.labelling import THRESHOLD, Labeller
+from mrlr_cvx.cells.labelling import THRESHOLD, UNASSIGNED, Labeller
 from mrlr_cvx.cells.reading import Cells, open_cells
-from mrlr_cvx.cells.recipe import Preparation, Recipe, Values
+from mrlr_cvx.cells.recipe import Preparation, Recipe, Values, check_units
 from mrlr_cvx.engine.arrays import Floats, Indices, Mask
 from mrlr_cvx.messages import listing, suggestion
 from mrlr_cvx.multinomial.classifier_cv import MultiresolutionClassifierCV
-from mrlr_cvx.tables import find_column
+from mrlr_cvx.tables import as_labels, find_column
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -88,22 +88,6 @@ class CellModel:
                 stacklevel=2,
             )
 
-    def _check_scale(self, preparation: Preparation, cells: Cells) -> None:
-        """Refuse values that are of the right kind but plainly of another size."""
-        starts = np.unique(np.linspace(0, len(cells.obs) - 1, 20).astype(int) // 30 * 30)
-        X = np.vstack([preparation.rows(slice(s, s + 30))[0].toarray() for s in starts])
-        found = preparation.found
-        if self.recipe.kind in ("counts", "log"):
-            ratio = X[:, found].mean(axis=0).sum() / self.means[found].sum()
-            if not 0.5 < ratio < 2:
-                raise ValueError(preparation.refusal(f"average {ratio:.2g} times the reference's"))
-        else:
-            shift = np.median(
-                np.abs(X.mean(axis=0) - self.means)[found] / self.classifier.scale_[found]
-            )
-            if shift > 5:
-                raise ValueError(preparation.refusal(f"lie {shift:.0f} sd from the reference's"))
-
     def _prepared(
         self, cells: Cells, values: Values, coverage: float
     ) -> Iterator[tuple[slice, Floats, Mask]]:
@@ -113,8 +97,10 @@ class CellModel:
             kept = np.flatnonzero(np.isin(match.target, self.selected))
             cells, match = cells.with_columns(kept), match._replace(target=match.target[kept])
         preparation = Preparation(self.recipe, cells, match, self.selected, values)
-        if preparation.is_unverified:
-            self._check_scale(preparation, cells)
+        if values == "auto" and preparation.kind not in ("counts", "log"):
+            rows = np.vstack([preparation.rows(span)[0].toarray() for span in cells.sample_spans()])
+            rows, model = np.where(preparation.found, rows, self.means), self.classifier
+            check_units(rows, self.means, model.scale_, model.feature_names_in_.tolist())
         for span in cells.chunks():
             block, is_empty = preparation.rows(span)
             yield span, np.where(preparation.found, block.toarray(), self.means), is_empty
@@ -138,7 +124,11 @@ class CellModel:
         model = self.classifier
         labeller, parts = Labeller(model.classes_.tolist(), model.sets_, self.levels), []
         with open_cells(query, [within] if within else []) as cells:
-            known = cells.obs[find_column(within, cells.obs.columns)] if within else None
+            known = (
+                as_labels(cells.obs[find_column(within, cells.obs.columns)], [UNASSIGNED])
+                if within
+                else None
+            )
             for span, X, is_empty in self._prepared(cells, values, min_coverage):
                 z = X @ model.coef_.T + model.intercept_
                 if known is not None:
@@ -160,11 +150,7 @@ class CellModel:
                 f"The reference has no gene {gene!r}. {suggestion(gene, self.recipe.genes[0])}"
             )
         with open_cells(data, [by]) as cells:
-            labels = (
-                cells.obs[find_column(by, cells.obs.columns)]
-                .astype(object)
-                .map(str, na_action="ignore")
-            )
+            labels = as_labels(cells.obs[find_column(by, cells.obs.columns)])
             match = match_genes(self.recipe.genes, names_of(cells.var))
             preparation = Preparation(self.recipe, cells, match, position, values)
             if not preparation.found.all():

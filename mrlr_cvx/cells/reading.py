@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -71,13 +72,15 @@ class Cells:
         height = _CHUNK_ROWS if is_sparse else 1 + _CHUNK_ENTRIES // max(1, len(self.var))
         return (slice(start, start + height) for start in range(0, len(self.obs), height))
 
+    def sample_spans(self) -> list[slice]:
+        """Up to 600 rows, from all along the file."""
+        starts = np.unique(np.linspace(0, len(self.obs) - 1, 20).astype(int) // 30 * 30)
+        return [slice(start, start + 30) for start in starts.tolist()]
+
+    @cached_property
     def sample(self) -> Any:
-        """Up to 600 rows, from the start, the middle and the end."""
-        starts = (
-            [0, 200, 400] if len(self.obs) <= 600 else [0, len(self.obs) // 2, len(self.obs) - 200]
-        )
-        spans = [slice(start, start + 200) for start in starts if start < len(self.obs)]
-        return sparse.vstack([sparse.csr_array(self.rows(span)) for span in spans], format="csr")
+        blocks = [sparse.csr_array(self.rows(span)) for span in self.sample_spans()]
+        return sparse.vstack(blocks, format="csr")
 
     def with_columns(self, kept: Indices) -> "Cells":
         """For a table, whose other columns need not be numbers."""
@@ -163,7 +166,9 @@ def read_whole(path: Path, genome: str | None) -> anndata.AnnData:
 
 
 def _choose(places: dict[str, Any], layers: Any, source: Source) -> tuple[Any, list[str]]:
-    others = [f"--layer {name}" for name in layers] + ["--raw"] * (places["raw"] is not None)
+    others = [f"--layer {name}" for name in layers if name != source.layer] + ["--raw"] * (
+        places["raw"] is not None and not source.raw
+    )
     if source.layer is not None:
         if source.layer not in layers:
             raise ValueError(
@@ -200,7 +205,7 @@ def _from_table(table: pd.DataFrame, source: Source, text_columns: Collection[st
         raise ValueError("A table has no layers and no .raw. Leave that option out.")
     if source.genes_by_cells:
         table = table.T
-    named = {name.casefold() for name in text_columns}
+    named = {name.casefold() for name in text_columns} | {"total_counts"}
     is_label = table.columns.astype(str).str.casefold().isin(named)
     numbers, text = split_numbers(table.loc[:, ~is_label])
     obs = pd.concat([table.loc[:, is_label], text], axis=1)
@@ -211,15 +216,23 @@ def _with_labels(
     cells: Cells, path: str | os.PathLike[str], columns: Collection[str]
 ) -> pd.DataFrame:
     labels, names = read_table(path, columns), cells.obs.index.astype(str)
-    if labels.index.is_unique and names.isin(labels.index).any():
+    given = labels.index.astype(str)
+    # Row numbers may start at 0 or at 1, so they serve as names only if every one has its match.
+    are_numbers, found = given.str.isdigit().all(), names.isin(given)
+    is_named = not isinstance(labels.index, pd.RangeIndex) and given.is_unique
+    if is_named and (found.all() if are_numbers else found.any()):
         labels = labels.reindex(names)
-    elif len(labels) != len(names) or not labels.index.equals(
-        pd.RangeIndex(1, len(names) + 1).astype(str)
+    elif len(labels) != len(names) or not (
+        are_numbers and given.astype(int).is_monotonic_increasing
     ):
-        hint = " Try --genes-by-cells." if len(labels) == len(cells.var) else ""
+        hint = (
+            "Try --genes-by-cells."
+            if len(labels) == len(cells.var)
+            else "Name the cell in each row."
+        )
         raise ValueError(
             f"The {len(labels)} rows of {path} match the {len(names)} cells neither by name nor in "
-            f"number.{hint}"
+            f"number. {hint}"
         )
     others = cells.obs.drop(columns=labels.columns, errors="ignore")
     return pd.concat([labels.set_axis(cells.obs.index), others], axis=1)

@@ -1,9 +1,12 @@
 """How values are prepared: worked out from the reference, stored, and applied to every query."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from mrlr_cvx.cells.genes import Match
@@ -16,6 +19,7 @@ Kind = Literal["counts", "log", "scaled", "as-is"]
 TARGET_SUM = 1e4
 WHOLE_TRANSCRIPTOME = 5_000  # From this many genes on, a row's sum is the cell's library size.
 _FEWEST_GENES_IN_A_TABLE, _LARGEST_LOG = 200, 20.0
+_LEEWAY = 1.5  # Log values of an unknown total may stand for this many times more or fewer counts.
 _DESCRIPTIONS = {
     "counts": "counts",
     "log": "log-normalised",
@@ -35,30 +39,38 @@ def kind_of(cells: Cells, values: Values) -> Kind:
     return _looks_like(cells)
 
 
+def _are_whole(values: Floats) -> bool:
+    return bool(np.allclose(values, np.round(values), rtol=1e-5, atol=0.0))
+
+
 def _looks_like(cells: Cells) -> Kind:
-    seen = cells.sample().data
+    seen = cells.sample.data
     if (seen < 0).any():
         return "scaled"
-    if (seen == np.round(seen)).all():
+    if len(seen) > 1000 and (seen == 1).all():
+        return "as-is"  # Only presence or absence.
+    if _are_whole(seen):
         return "counts"
     if seen.max() <= _LARGEST_LOG:
         return "log"
     return "as-is" if cells.is_table else "counts"  # Estimated counts, or counts per million.
 
 
-def common_total(cells: Cells) -> float | None:
+def common_total(cells: Cells, base: float = math.e) -> float | None:
     """The total that log values were normalised to, if every cell still adds up to it."""
-    totals = cells.sample().expm1().sum(axis=1)
+    totals = (cells.sample * math.log(base)).expm1().sum(axis=1)
     totals = totals[totals > 0]
-    return (
-        float(np.median(totals))
-        if len(totals) > 1 and np.ptp(totals) < 0.02 * totals.max()
-        else None
-    )
+    is_common = len(totals) > 1 and np.ptp(totals) < 0.02 * totals.max()
+    return float(np.median(totals)) if is_common else None
 
 
-def knows_library(cells: Cells) -> bool:
-    return "total_counts" in cells.obs or len(cells.var) >= WHOLE_TRANSCRIPTOME
+def recorded_totals(cells: Cells) -> Floats | None:
+    """obs.total_counts, if it goes with raw counts and covers genes that are no longer there."""
+    if "total_counts" not in cells.obs or not _are_whole(cells.sample.data):
+        return None
+    totals = pd.to_numeric(cells.obs["total_counts"], errors="coerce").to_numpy(float)
+    sampled = np.concatenate([totals[span] for span in cells.sample_spans()])
+    return np.asarray(totals) if np.nansum(sampled) > 1.02 * cells.sample.sum() else None
 
 
 @dataclass(frozen=True)
@@ -69,6 +81,7 @@ class Recipe:
     whole_library : whether the reference's library sizes cover all genes, and not only its own
     genes : each naming of the reference's genes
     shares : each gene's mean share of a library, to estimate the size of one from some genes
+        With no target_sum, its mean count.
     """
 
     kind: Kind
@@ -90,11 +103,13 @@ class Preparation:
         self, recipe: Recipe, cells: Cells, match: Match, wanted: Indices, values: Values
     ) -> None:
         self._recipe, self._cells = recipe, cells
-        self._kind = self._compatible_kind(values)
-        total = common_total(cells) if self._kind == "log" and recipe.target_sum else None
-        self._rescale = recipe.target_sum / total if recipe.target_sum and total else 1.0
-        # Nothing shows that such values are on the reference's scale, so the model checks them.
-        self.is_unverified = values == "auto" and self._kind != "counts" and total is None
+        self.kind = self._compatible_kind(values)
+        self._shared = (match.target >= 0).astype(float)
+        self._share = recipe.shares[match.found(len(recipe.shares))].sum()
+        self._totals = recorded_totals(cells) if recipe.whole_library else None
+        self._log_base, self._rescale, self._is_normalised = 1.0, 1.0, self.kind == "log"
+        if self.kind == "log" and values == "auto":
+            self._find_log_scale()
 
         position = np.full(len(recipe.shares) + 1, -1)
         position[wanted] = np.arange(len(wanted))
@@ -103,12 +118,9 @@ class Preparation:
         shape = (len(column), len(wanted))
         self._selector = sparse.csr_array((np.ones(len(used)), (used, column[used])), shape)
         self.found: Mask = self._selector.sum(axis=0) > 0
-        self._has_repeats = len(used) > self.found.sum()
-        if self._has_repeats and self._kind not in ("counts", "log"):
+        if len(used) > self.found.sum() and self.kind not in ("counts", "log"):
             repeated = recipe.genes[0][wanted[self._selector.sum(axis=0).argmax()]]
             raise ValueError(f"There are two columns named {repeated!r}. Keep one of them.")
-        self._shared = (match.target >= 0).astype(float)
-        self._share = recipe.shares[match.found(len(recipe.shares))].sum()
 
     def _compatible_kind(self, values: Values) -> Kind:
         recipe = self._recipe
@@ -121,34 +133,63 @@ class Preparation:
             )
         return kind
 
+    def _find_log_scale(self) -> None:
+        """Work out how the values were made, or at least that they are on the reference's scale."""
+        cells, target = self._cells, self._recipe.target_sum
+        for base in (math.e, 2.0, 10.0) if target else ():
+            if target and (total := common_total(cells, base)):
+                self._log_base, self._rescale = math.log(base), target / total
+                return
+        if target and _are_whole(np.expm1(cells.sample.data)):
+            self._is_normalised = False
+            return
+        sums = cells.sample.expm1() @ self._shared
+        ratio = sums.mean() / (self._share * (target or 1.0))
+        leeway = _LEEWAY + 6 / len(sums)  # A few cells may well differ from the average one.
+        if not 1 / leeway < ratio < leeway:
+            raise ValueError(self.refusal(f"stand for {ratio:.2g} times the reference's counts"))
+
     def refusal(self, finding: str) -> str:
-        seen = self._cells.sample()
-        options = " or ".join([*self._cells.alternatives, "--values, to say what they are"])
+        seen = self._cells.sample
+        others = f", or try {' or '.join(self._cells.alternatives)}" * bool(
+            self._cells.alternatives
+        )
         return (
             f"The values, from {seen.min():.3g} to {seen.max():.3g}, {finding}. The reference's "
-            f"were {self._recipe.describe()}. Give values of that kind, or try {options}."
+            f"were {self._recipe.describe()}. Give values of that kind{others}. "
+            "Use --values as-is only if these are already prepared in just that way."
         )
 
-    def library_sizes(self, block: Any, span: slice) -> Floats:
-        if not (self._recipe.whole_library and knows_library(self._cells)):
-            return np.asarray(block @ self._shared / self._share)
-        sums = block.sum(axis=1)
-        if "total_counts" not in self._cells.obs:
-            return np.asarray(sums)
-        return np.asarray(np.fmax(sums, self._cells.obs["total_counts"].iloc[span].to_numpy(float)))
+    def _library_sizes(self, block: Any, span: slice) -> Floats:
+        if self._totals is not None:
+            return np.asarray(np.fmax(block.sum(axis=1), self._totals[span]))
+        if self._recipe.shares.sum() < 0.98 and block.shape[1] >= WHOLE_TRANSCRIPTOME:
+            return np.asarray(block.sum(axis=1))  # The reference had only some of the genes.
+        return np.asarray(block @ self._shared / self._share)
 
     def rows(self, span: slice) -> tuple[Any, Mask]:
         """The prepared rows as a CSR array, and which cells have no counts at all."""
         block = sparse.csr_array(self._cells.rows(span))
-        if self._kind not in ("counts", "log"):
+        if self.kind not in ("counts", "log"):
             return block @ self._selector, np.zeros(block.shape[0], dtype=bool)
         if (block.data < 0).any():
             raise ValueError(self.refusal("include negative ones"))
-        is_empty = block @ self._shared == 0
-        if self._kind == "counts":
-            sizes = self.library_sizes(block, span)
-            factors = sparse.diags_array(self._recipe.target_sum / np.where(sizes > 0, sizes, 1.0))
-            return sparse.csr_array(factors @ (block @ self._selector)).log1p(), is_empty
-        if self._has_repeats or self._rescale != 1.0:  # A gene listed twice has its counts added.
-            return (self._rescale * block.expm1() @ self._selector).log1p(), is_empty
-        return block @ self._selector, is_empty
+        if self.kind == "log":
+            block = (self._log_base * block).expm1()
+        factors = np.full(block.shape[0], self._rescale)
+        if not self._is_normalised:
+            sizes = self._library_sizes(block, span)
+            factors = self._recipe.target_sum / np.where(sizes > 0, sizes, 1.0)
+        counts = block @ self._selector  # A gene listed twice has its counts added.
+        prepared = sparse.csr_array(sparse.diags_array(factors) @ counts).log1p()
+        return prepared, block @ self._shared == 0
+
+
+def check_units(X: Floats, means: Floats, sds: Floats, names: Sequence[str]) -> None:
+    """Refuse values, used as they are, that lie far outside the reference's."""
+    distances = np.median(np.abs(X - means), axis=0) / np.where(sds > 0, sds, np.inf)
+    if distances.max() > 30 or np.median(distances) > 5:
+        raise ValueError(
+            f"{names[distances.argmax()]!r} lies {distances.max():.0f} sd from the "
+            "reference's values. Check its units, or pass --values as-is to accept it."
+        )

@@ -17,12 +17,14 @@ from mrlr_cvx.cells.recipe import (
     Preparation,
     Recipe,
     Values,
+    check_units,
     common_total,
     kind_of,
-    knows_library,
+    recorded_totals,
 )
 from mrlr_cvx.engine.arrays import Indices, Mask
-from mrlr_cvx.tables import MISSING, find_column
+from mrlr_cvx.messages import listing
+from mrlr_cvx.tables import as_labels, find_column
 
 
 @dataclass(frozen=True)
@@ -62,28 +64,28 @@ def _recipe_of(cells: Cells, values: Values) -> Recipe:
     first = np.flatnonzero(~pd.Index(names[0]).duplicated())
     target = {"counts": TARGET_SUM, "log": common_total(cells) if kind == "log" else None}.get(kind)
     genes = [[naming[j] for j in first] for naming in names]
-    recipe = Recipe(kind, target, knows_library(cells), genes, np.full(len(first), 1 / len(first)))
-    if target is None:
+    whole = len(cells.var) >= WHOLE_TRANSCRIPTOME or recorded_totals(cells) is not None
+    recipe = Recipe(kind, target, whole, genes, np.full(len(first), 1 / len(first)))
+    if kind not in ("counts", "log"):
         return recipe
     match, everything = match_genes(genes[:1], names[:1]), np.arange(len(first))
     preparation = Preparation(
         recipe, cells, match, everything, "counts" if kind == "counts" else "log"
     )
-    totals = np.sum(
-        [preparation.rows(span)[0].expm1().sum(axis=0) for span in cells.chunks()], axis=0
-    )
-    has_totals = kind == "counts" and "total_counts" in cells.obs
-    return replace(
-        recipe, shares=totals / (target * len(cells.obs) if has_totals else np.sum(totals))
-    )
+    totals, n_cells = np.zeros(len(first)), 0
+    for block, is_empty in map(preparation.rows, cells.chunks()):
+        totals, n_cells = totals + block.expm1().sum(axis=0), n_cells + int((~is_empty).sum())
+    if not n_cells:
+        raise ValueError("Every value of the reference is zero.")
+    return replace(recipe, shares=totals / (n_cells * (target or 1.0)))
 
 
 def _label_columns(
-    references: Sequence[Cells], columns: Sequence[str], missing: Collection[str]
+    references: Sequence[Cells], columns: Sequence[str], missing: Collection[Any]
 ) -> pd.DataFrame:
     """A reference may lack a column that another has: it is labelled less deeply."""
     every = dict.fromkeys(name for cells in references for name in cells.obs.columns)
-    table = {}
+    table, marked = {}, False
     for column in columns:
         if not any(str(name).casefold() == column.casefold() for name in every):
             find_column(column, every)
@@ -95,24 +97,24 @@ def _label_columns(
                 if has_it
                 else [None] * len(cells.obs)
             )
-            parts.append(pd.Series(np.asarray(values, dtype=object)))
-        text = pd.concat(parts, ignore_index=True).map(
-            lambda value: str(value).strip(), na_action="ignore"
-        )
-        table[column] = text.where(~text.isin([*MISSING, *missing]), None)
+            parts.append(as_labels(values, missing))
+            marked |= parts[-1].count() < as_labels(values).count()
+        table[column] = pd.concat(parts, ignore_index=True)
         distinct = pd.Index(table[column].dropna().unique(), dtype=object)
         if len(twins := distinct[distinct.str.casefold().duplicated(keep=False)]):
             pair = sorted(twins, key=str.casefold)[:2]
             raise ValueError(
                 f"The column {column!r} has both {pair[0]!r} and {pair[1]!r}. Spell them alike."
             )
+    if missing and not marked:
+        raise ValueError(f"No cell has a label from --unlabelled: {listing(missing)}.")
     return pd.DataFrame(table)
 
 
 def prepare(
     references: Sequence[Cells],
     columns: Sequence[str],
-    missing: Collection[str],
+    missing: Collection[Any],
     allowed_genes: list[list[str]] | None,
     values: Values,
     quality: Quality,
@@ -129,10 +131,16 @@ def prepare(
     if not len(genes):
         raise ValueError("The files have no gene in common. Name their genes in the same way.")
 
-    blocks, kept = [], []
+    blocks: list[Any] = []
+    kept = []
     for cells, match in zip(references, matches, strict=False):
         preparation = Preparation(recipe, cells, match, genes, values)
         is_filtered = len(cells.var) >= WHOLE_TRANSCRIPTOME and kind_of(cells, values) == "counts"
+        if blocks and values == "auto" and preparation.kind not in ("counts", "log"):
+            first, later = blocks[0].toarray(), preparation.rows(slice(0, 600))[0].toarray()
+            check_units(
+                later, first.mean(axis=0), first.std(axis=0), [recipe.genes[0][j] for j in genes]
+            )
         for span in cells.chunks():
             block, is_empty = preparation.rows(span)
             kept.append(~is_empty & (quality.passes(cells, span) if is_filtered else True))

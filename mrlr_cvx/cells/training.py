@@ -3,7 +3,7 @@
 import json
 import os
 import warnings
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Literal
@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import sparse
 
 from mrlr_cvx.cells.genes import names_of
-from mrlr_cvx.cells.labelling import RESERVED, THRESHOLD, Labeller
+from mrlr_cvx.cells.labelling import RESERVED, THRESHOLD, UNASSIGNED, Labeller
 from mrlr_cvx.cells.model import CellModel
 from mrlr_cvx.cells.reading import open_cells
 from mrlr_cvx.cells.recipe import Values
@@ -24,7 +24,7 @@ from mrlr_cvx.messages import listing
 from mrlr_cvx.multinomial.classifier_cv import MultiresolutionClassifierCV
 from mrlr_cvx.multinomial.hierarchy import Hierarchy
 from mrlr_cvx.multinomial.label_table import LabelTable
-from mrlr_cvx.tables import find_column
+from mrlr_cvx.tables import as_labels, find_column
 
 N_GENES = 600
 
@@ -39,9 +39,9 @@ def fit(
     screen: Literal["between", "variable"] = "between",
     genes_of: Any = None,
     values: Values = "auto",
-    unlabelled: Collection[str] = (),
-    classes: Collection[str] = (),
-    ignore: Collection[str] = (),
+    unlabelled: Sequence[Any] = (),
+    classes: Sequence[str] = (),
+    ignore: Sequence[str] = (),
     min_genes: int = 200,
     max_mito: float = 5.0,
     **tuning: Any,
@@ -71,6 +71,10 @@ def fit(
         raise ValueError(
             "Give a label column, n_genes ≥ 1, and 'between' or 'variable' as the screen."
         )
+    unlabelled, classes, ignore = (
+        np.atleast_1d(np.array(given, dtype=object)).tolist()
+        for given in (unlabelled, classes, ignore)
+    )
     wanted = [*columns, *([donor] if donor else [])]
     with ExitStack() as stack:
         sources = reference if isinstance(reference, list | tuple) else [reference]
@@ -88,10 +92,15 @@ def fit(
         raise ValueError(f"No cell has a label in {listing(columns)}.")
     if donor and data.obs[donor].iloc[rows].isna().any():
         raise ValueError(f"Some labelled cells have no {donor!r}. Fill those in.")
+    if UNASSIGNED in (*table.classes, *table.sets):
+        raise ValueError(
+            f"{UNASSIGNED!r} is the label of unsure cells. Rename it, or list it in --unlabelled."
+        )
     y = table.labels.iloc[rows]
     genes = _most_variable(data, n_genes) if screen == "variable" else np.arange(len(data.genes))
     X = data.X[rows][:, genes]
     options: dict[str, Any] = {"screen": n_genes, "store_cv_proba": True, "n_jobs": -1}
+    options["screen_by"] = "variance" if data.recipe.kind in ("counts", "log") else "share"
     classifier = MultiresolutionClassifierCV(_hierarchy(table, hierarchy), **options | tuning)
     classifier.fit(X, y, groups=data.obs[donor].iloc[rows] if donor else None)
     if not (support := classifier.support_).any():
@@ -105,6 +114,7 @@ def fit(
             "type of its own, list it in --classes.",
             stacklevel=2,
         )
+    _warn_of_coded_labels(data, rows, y)
     levels = _levels(table, classifier, columns)
     accuracy, confusion = _held_out_results(classifier, levels, y)
     counts = {"used": len(y), "coarse": int(is_coarse.sum()), "unlabelled": len(data.obs) - len(y)}
@@ -114,6 +124,17 @@ def fit(
         classifier, data.recipe, selected, np.ravel(X[:, support].mean(axis=0)), levels, accuracy,
         confusion, counts | {"of low quality": data.n_low_quality},
     )  # fmt: skip
+
+
+def _warn_of_coded_labels(data: Prepared, rows: Indices, y: pd.Series) -> None:
+    """A table's other label columns are features, if they hold numbers and are not ignored."""
+    for j, column in enumerate(data.X[rows].T if data.recipe.kind == "as-is" else ()):
+        if 1 < len(set(column)) < len(y) / 10 and y.groupby(column).nunique().max() == 1:
+            warnings.warn(
+                f"The feature {data.recipe.genes[0][data.genes[j]]!r} gives the label away. "
+                "If it is a label too, list it in --ignore.",
+                stacklevel=3,
+            )
 
 
 def _most_variable(data: Prepared, n_genes: int) -> Indices:
@@ -140,7 +161,7 @@ def _hierarchy(table: LabelTable, extra: Any) -> Hierarchy:
     if clash := table.sets.keys() & more.sets.keys():
         raise ValueError(f"The columns and the hierarchy both define {listing(clash)}. Rename one.")
     sets: dict[Hashable, Any] = {
-        str(name): list(map(str, members)) for name, members in more.sets.items()
+        str(name): as_labels(members).tolist() for name, members in more.sets.items()
     }
     weights: dict[Hashable, float] = {str(name): weight for name, weight in more.weights.items()}
     classes = [name for name in table.classes if name in sets.get(str(name), [name])]

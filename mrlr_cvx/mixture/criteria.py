@@ -43,7 +43,7 @@ def shrinkage_credit(state: State, penalty: Penalty, n_rows: int) -> float:
 def is_collapsed(state: State, n_rows: int) -> bool:
     """Whether some component has hardly more rows than coefficients, and so fits them by chance."""
     n_coefficients = 1 + np.count_nonzero(state.layout.totals(state.coef), axis=0)
-    return bool((n_rows * state.proportions < 1.5 * n_coefficients + 2).any())
+    return bool((n_rows * state.proportions < 2.5 * n_coefficients + 2).any())
 
 
 @cache

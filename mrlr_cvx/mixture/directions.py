@@ -69,7 +69,8 @@ def _climb(X: Floats, u: Floats, r: Floats, seeds: Floats) -> tuple[float, Float
     elsewhere = 1.02 - r.sum(axis=0)  # The other components, and a little for outliers.
     for size in (*_MIRROR_SIZES, None):
         Z = V @ X.T
-        scale = EXPLAINED**0.5 / (Z.std(axis=2, keepdims=True) + 1e-9)
+        spread = Z.std(axis=2, keepdims=True)
+        scale = EXPLAINED**0.5 / np.where(spread > 1e-4, spread, np.inf)  # Constants have none.
         V, Z = V * scale, Z * scale
         # ½ [N(u; z, rest) + N(u; −z, rest)] / N(u; 0, 1), weighted by the responsibility
         A = np.minimum(np.abs(u * Z / rest), 60.0)

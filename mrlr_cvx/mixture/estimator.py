@@ -110,7 +110,8 @@ class NestedMixtureRegression(RegressorMixin, BaseEstimator):  # type: ignore[mi
         return hasattr(self, "coef_")
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
-        self.__dict__.pop("coef_", None)
+        for stale in ("coef_", "shared_"):
+            self.__dict__.pop(stale, None)
         plan = make_plan(self.get_params())
         X, response = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
         response, most = response.astype(np.float64), max(map(max, plan.n_components))

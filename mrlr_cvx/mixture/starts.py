@@ -47,8 +47,9 @@ def _split(
 
 
 def _split_along(data: Data, state: State, k: int, direction: Floats, shift: float = 0.0) -> State:
-    spread = max(np.hypot(np.std(data.X @ direction), shift), 1e-300)
-    scale = np.sqrt(EXPLAINED * state.variances[k]) / spread
+    direction = direction * (data.design.sd > 0)
+    spread = np.hypot(np.std(data.X @ direction), shift)
+    scale = np.sqrt(EXPLAINED * state.variances[k]) / spread if spread > 1e-6 else 0.0
     return _split(state, k, scale * direction, scale * shift, (1 - EXPLAINED, 1 - EXPLAINED))
 
 

@@ -31,7 +31,9 @@ class MultiresolutionClassifier(MultiresolutionEstimator):
         `coef_` is in the units of X either way.
     feature_weights : a multiplier of each feature's penalties; 0 frees it, and inf excludes it
     class_weight : {class: weight} or "balanced"
-    screen : fit only this many features, those with the largest between-class variance
+    screen : fit only this many features, those that vary most between classes
+    screen_by : rank them by that variance's "share" of their whole, or by the "variance" itself
+        The second suits features in one unit, such as log expression.
     tol, max_iter, n_jobs : as in `mrlr_cvx.solve`
 
     Attributes
@@ -56,6 +58,7 @@ class MultiresolutionClassifier(MultiresolutionEstimator):
         feature_weights: ArrayLike | None = None,
         class_weight: Any = None,
         screen: int | None = None,
+        screen_by: Literal["share", "variance"] = "share",
         tol: float = TOL,
         max_iter: int = MAX_ITER,
         n_jobs: int | None = None,
@@ -68,6 +71,7 @@ class MultiresolutionClassifier(MultiresolutionEstimator):
         self.feature_weights = feature_weights
         self.class_weight = class_weight
         self.screen = screen
+        self.screen_by = screen_by
         self.tol = tol
         self.max_iter = max_iter
         self.n_jobs = n_jobs

@@ -28,7 +28,7 @@ class MultiresolutionClassifierCV(MultiresolutionEstimator):
 
     Parameters
     ----------
-    hierarchy, standardize, feature_weights, class_weight, screen, max_iter
+    hierarchy, standardize, feature_weights, class_weight, screen, screen_by, max_iter
         As in `MultiresolutionClassifier`. Standardising and screening are redone in each fold.
     gammas : a count, or the values
         A count makes a grid for each λ, from γ_max(λ) down to `gamma_min_ratio` times that.
@@ -66,6 +66,7 @@ class MultiresolutionClassifierCV(MultiresolutionEstimator):
         feature_weights: ArrayLike | None = None,
         class_weight: Any = None,
         screen: int | None = None,
+        screen_by: Literal["share", "variance"] = "share",
         tol: float = TOL,
         cv_tol: float = 3e-3,
         max_iter: int = MAX_ITER,
@@ -84,6 +85,7 @@ class MultiresolutionClassifierCV(MultiresolutionEstimator):
         self.feature_weights = feature_weights
         self.class_weight = class_weight
         self.screen = screen
+        self.screen_by = screen_by
         self.tol = tol
         self.cv_tol = cv_tol
         self.max_iter = max_iter

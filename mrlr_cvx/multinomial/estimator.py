@@ -18,8 +18,10 @@ from mrlr_cvx.inputs import check_matrix, check_row_weights, check_stopping, che
 from mrlr_cvx.messages import listing, suggestion
 from mrlr_cvx.multinomial.checks import check_class_count
 from mrlr_cvx.multinomial.hierarchy import Hierarchy
+from mrlr_cvx.multinomial.label_table import is_name
 from mrlr_cvx.multinomial.labels import Labels
 from mrlr_cvx.multinomial.reading import model_size, resolution_table
+from mrlr_cvx.multinomial.screening import RANKINGS
 from mrlr_cvx.multinomial.solution import Solution
 from mrlr_cvx.multinomial.training import Part, Training
 
@@ -32,6 +34,7 @@ class MultiresolutionEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[
     class_weight: Any
     standardize: bool
     screen: int | None
+    screen_by: str
     tol: float
     max_iter: int
 
@@ -50,6 +53,8 @@ class MultiresolutionEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[
             isinstance(self.screen, numbers.Integral) and self.screen > 0
         ):
             raise ValueError(f"screen must be None or a number of features, not {self.screen!r}.")
+        if self.screen_by not in RANKINGS:
+            raise ValueError(f"screen_by must be 'share' or 'variance', not {self.screen_by!r}.")
         categories = getattr(getattr(y, "dtype", None), "categories", ())
         if y is not None and (missing := pd.isna(np.asarray(y, dtype=object))).any():
             raise ValueError(
@@ -80,6 +85,7 @@ class MultiresolutionEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[
             ),
             standardize=bool(self.standardize),
             screen=self.screen,
+            screen_by=self.screen_by,
         )
 
     def _class_weights(self, names: NDArray[Any], codes: NDArray[Any], weights: Floats) -> Floats:
@@ -106,7 +112,9 @@ class MultiresolutionEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[
         """The labels that are not sets. A set is a class too if none of its own is labelled."""
         present, sets = set(names.tolist()), self.hierarchy_.sets
         coarse = [
-            name in sets and name not in sets[name] and not present.isdisjoint(sets[name])
+            is_name(name)
+            and name not in sets.get(name, [name])
+            and not present.isdisjoint(sets[name])
             for name in names.tolist()
         ]
         classes: NDArray[Any] = names[~np.array(coarse, dtype=bool)]
@@ -115,7 +123,11 @@ class MultiresolutionEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[
                 f"y has only one class, {listing(classes)}, among the rows of positive weight. "
                 "Give rows of two or more classes."
             )
-        if lacking := [name for name in classes.tolist() if name not in sets.get(name, [name])]:
+        if lacking := [
+            name
+            for name in classes.tolist()
+            if is_name(name) and name not in sets.get(name, [name])
+        ]:
             raise ValueError(
                 f"The label {lacking[0]!r} names a set, but no row is labelled with one of its "
                 "classes. Label some, or remove the set to make it a class."

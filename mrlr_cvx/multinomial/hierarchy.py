@@ -9,7 +9,7 @@ import pandas as pd
 
 from mrlr_cvx.inputs import check_penalty
 from mrlr_cvx.messages import listing, suggestion
-from mrlr_cvx.multinomial.label_table import LabelTable
+from mrlr_cvx.multinomial.label_table import LabelTable, is_name
 
 
 class Hierarchy:
@@ -18,7 +18,8 @@ class Hierarchy:
     Parameters
     ----------
     sets : {name: members}
-        A member is a class or another set. A set that lists its own name holds a class of that
+        A member is a class or another set, and a number is always a class.
+        A set that lists its own name holds a class of that
         name. A plain list of lists gets the names "set 0", "set 1" and so on.
     weights : {name: wₗ}
         The weight of a set in the penalty; 1 by default.
@@ -155,13 +156,19 @@ def _named_members(sets: Any) -> dict[Hashable, list[Hashable]]:
 
 def _flatten(named: dict[Hashable, list[Hashable]]) -> dict[Hashable, tuple[Hashable, ...]]:
     subsets = {
-        name: [member for member in members if member in named and member != name]
+        name: [
+            member for member in members if is_name(member) and member in named and member != name
+        ]
         for name, members in named.items()
     }
     flat: dict[Hashable, tuple[Hashable, ...]] = {}
     try:
         for name in TopologicalSorter(subsets).static_order():
-            classes = (label for member in named[name] for label in flat.get(member, [member]))
+            classes = (
+                label
+                for member in named[name]
+                for label in (flat[member] if member in subsets[name] else [member])
+            )
             flat[name] = tuple(dict.fromkeys(classes))
     except CycleError as error:
         raise ValueError(

@@ -19,14 +19,14 @@ class LabelTable:
     def __init__(
         self, table: pd.DataFrame, columns: Sequence[Hashable] | None, classes: Iterable[Hashable]
     ) -> None:
-        table = _select(pd.DataFrame(table), columns).astype(object)
+        table = _with_numbers_named(_select(pd.DataFrame(table), columns).astype(object))
         group = table.groupby(list(table.columns), dropna=False, sort=False).ngroup().to_numpy()
         # A path is the labels of one kind of row, as {column: label}, without the missing ones.
         paths = [
             row.dropna().to_dict() for _, row in table[~pd.Index(group).duplicated()].iterrows()
         ]
         finest = [next(reversed(path.values()), None) for path in paths]
-        coarse = _coarse_names(paths, finest, table.columns[-1]) - set(classes)
+        coarse = _coarse_names(paths, finest, table.columns) - set(classes)
         self.classes = sorted({*finest} - coarse - {None}, key=lambda k: (isinstance(k, str), k))
 
         self.levels: dict[Hashable, dict[Hashable, Hashable]] = {}
@@ -74,6 +74,22 @@ class LabelTable:
         return name
 
 
+def is_name(label: Hashable) -> bool:
+    """Numbers, such as those of clusters, repeat between levels by chance, and mean no set."""
+    return isinstance(label, str) and not label.lstrip("-").replace(".", "", 1).isdigit()
+
+
+def _with_numbers_named(table: pd.DataFrame) -> pd.DataFrame:
+    """Put the column's name before coarse numbers that another column has too."""
+    seen, table = set(table.iloc[:, -1].dropna()), table.copy()
+    for column in reversed(table.columns[:-1]):
+        labels = set(table[column].dropna())
+        if not all(map(is_name, labels & seen)):
+            table[column] = (f"{column} " + table[column].astype(str)).where(table[column].notna())
+        seen |= labels
+    return table
+
+
 def _select(table: pd.DataFrame, columns: Sequence[Hashable] | None) -> pd.DataFrame:
     chosen = [columns] if isinstance(columns, str) else list(table if columns is None else columns)
     for column in chosen:
@@ -85,12 +101,16 @@ def _select(table: pd.DataFrame, columns: Sequence[Hashable] | None) -> pd.DataF
 
 
 def _coarse_names(
-    paths: list[dict[Hashable, Hashable]], finest: list[Any], fine_column: Hashable
+    paths: list[dict[Hashable, Hashable]], finest: list[Any], columns: Sequence[Hashable]
 ) -> set[Hashable]:
+    fine_column, n_columns = columns[-1], len(columns)
     below: dict[Hashable, set[Hashable]] = {}
     for path, end in zip(paths, finest, strict=True):
         for label in set(path.values()) - {end}:
             below.setdefault(label, set()).add(end)
     # "NK" beside its only subtype "NK bright" is a class: as a coarse label it would mean "bright".
     fine = {path[fine_column] for path in paths if fine_column in path}
-    return {label for label, ends in below.items() if len(ends) > 1 or label not in fine}
+    coarse = {label for label, ends in below.items() if len(ends) > 1 or label not in fine}
+    # A fine label that is not under the set of its own name is a class.
+    rows = [list(path.values()) for path in paths if fine_column in path and len(path) == n_columns]
+    return coarse - {labels[-1] for labels in rows if labels[-1] not in labels[:-1]}

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.preprocessing import StandardScaler
 
 from mrlr_cvx.engine.arrays import Floats
 from mrlr_cvx.multinomial.labels import Labels
@@ -18,3 +19,12 @@ def between_class_variance(X: Any, labels: Labels, weights: Floats) -> Floats:
     means = sums[shares > 0] / shares[shares > 0, None]
     variance: Floats = shares[shares > 0] @ (means - sums.sum(axis=0)) ** 2
     return variance
+
+
+def between_class_share(X: Any, labels: Labels, weights: Floats) -> Floats:
+    """That variance over the feature's whole variance, so that units do not matter."""
+    whole = StandardScaler(with_mean=False).fit(X, sample_weight=weights).scale_ ** 2
+    return np.asarray(between_class_variance(X, labels, weights) / whole)
+
+
+RANKINGS = {"share": between_class_share, "variance": between_class_variance}

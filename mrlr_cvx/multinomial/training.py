@@ -8,7 +8,7 @@ import numpy as np
 from mrlr_cvx.engine.arrays import Floats, Indices
 from mrlr_cvx.multinomial.labels import Labels
 from mrlr_cvx.multinomial.problem import Problem
-from mrlr_cvx.multinomial.screening import between_class_variance
+from mrlr_cvx.multinomial.screening import RANKINGS
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Training:
     feature_weights: Floats
     standardize: bool
     screen: int | None
+    screen_by: str
 
     def part(self, X: Any, rows: Indices | None = None) -> Part:
         """Leave out the classes these rows lack, rows that then say nothing, and weak columns."""
@@ -44,7 +45,7 @@ class Training:
         features = np.arange(X.shape[1])
         if self.screen is not None and self.screen < X.shape[1] and len(rows):
             weights = np.bincount(rows, self.weights[rows], X.shape[0])
-            variance = between_class_variance(X, self.labels, weights)
+            variance = RANKINGS[self.screen_by](X, self.labels, weights)
             variance[self.feature_weights == 0] = np.inf
             variance[np.isinf(self.feature_weights)] = -np.inf
             features = np.sort(np.argsort(-variance, kind="stable")[: self.screen])

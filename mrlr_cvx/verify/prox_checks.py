@@ -55,12 +55,17 @@ class ProxChecks:
         nu = np.atleast_2d(self._nu(case))
         pull, each = case.eta - nu, np.ones(len(nu))
         w = np.ones(len(case.sets)) if case.set_weights is None else case.set_weights
-        outside = norms(prox_by_duality(pull, case.sets, w, case.gamma * each, case.lam * each))
+
+        def penalty(rows: Floats) -> Floats:
+            return case.gamma * norms(rows) + case.lam * fusion_value(rows, case.sets, w)
+
+        # For a unit d, ⟨η − ν, d⟩ − penalty(d) is at most the distance, however roughly d is found.
+        d = prox_by_duality(pull, case.sets, w, case.gamma * each, case.lam * each)
+        outside = np.maximum((pull * d).sum(axis=1) - penalty(d), 0) / np.maximum(norms(d), 1e-300)
         require_close("η − ν is outside the dual ball", 0.0, outside, self._allowed(case))
-        penalty = case.gamma * norms(nu) + case.lam * fusion_value(nu, case.sets, w)
         slope = np.linalg.norm(case.eta) + case.gamma + case.lam * w.sum()
         problem = "⟨η − ν, ν⟩ differs from the penalty at ν"
-        require_close(problem, penalty, (pull * nu).sum(axis=1), slope * self._allowed(case))
+        require_close(problem, penalty(nu), (pull * nu).sum(axis=1), slope * self._allowed(case))
 
     def permutation(self, case: ProxCase) -> None:
         order = np.roll(np.arange(case.eta.shape[-1])[::-1], case.eta.shape[-1] // 3)
