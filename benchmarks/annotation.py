@@ -46,28 +46,30 @@ def celltypist(python, train, test):
         subprocess.run(command, env=environment, check=True, stderr=subprocess.DEVNULL)
 
 
-def another_study(model, reference, query):
+def another_study(model, reference, query, **options):
     try:
         labels = model.annotate(query)
     except cells.LowCoverageError as error:
         print(error)
-        labels = fit(reference, genes_of=query).annotate(query)
+        labels = fit(reference, genes_of=query, n_jobs=-1, **options).annotate(query)
     for theirs, ours in BROAD.items():
         right = labels["subpop"][query.obs["broad"] == theirs] == ours
-        print(f"pbmc3k {theirs}: {right.mean():.3f}")
+        print(f"pbmc3k {options} {theirs}: {right.mean():.3f}")
 
 
 def coarse_labels(train, test):
-    """Half of the cells keep only their `subpop` label."""
-    hidden, partly = np.random.default_rng(0).random(len(train)) < 0.5, train.copy()
-    partly.obs.loc[hidden, COLUMNS[2:]] = np.nan
-    logged = test.copy()
-    scanpy.pp.normalize_total(logged, target_sum=1e4)
-    scanpy.pp.log1p(logged)
-    for name, data in (("used", partly), ("dropped", train[~hidden])):
-        model = fit(data, n_jobs=-1).classifier
-        P = model.predict_proba(logged[:, model.feature_names_in_].to_df())
-        print(f"coarse cells {name}: deviance {2 * log_loss(test.obs['cell_type'], P):.4f}")
+    """Half of the cells lose their fine label, and then also the level above it."""
+    hidden = np.random.default_rng(0).random(len(train)) < 0.5
+    variants = {"dropped": train[~hidden]}
+    for depth in (3, 2):
+        variants[f"known to {COLUMNS[depth - 1]}"] = partly = train.copy()
+        partly.obs.loc[hidden, COLUMNS[depth:]] = np.nan
+    for name, data in variants.items():
+        model, logged = fit(data, n_jobs=-1), test.copy()
+        scanpy.pp.normalize_total(logged, target_sum=model.recipe.target_sum)
+        scanpy.pp.log1p(logged)
+        P = model.classifier.predict_proba(logged[:, model.classifier.feature_names_in_].to_df())
+        print(f"half the cells {name}: deviance {2 * log_loss(test.obs['cell_type'], P):.4f}")
 
 
 if __name__ == "__main__":
@@ -84,5 +86,7 @@ if __name__ == "__main__":
     if arguments.celltypist:
         celltypist(arguments.celltypist, train, test)
     accuracy(train, test, screen="variable")
-    another_study(model, zheng, anndata.read_h5ad(arguments.data / "pbmc3k.h5ad"))
+    pbmc3k = anndata.read_h5ad(arguments.data / "pbmc3k.h5ad")
+    another_study(model, zheng, pbmc3k)
+    another_study(accuracy(train, test, target_sum=1e4), zheng, pbmc3k, target_sum=1e4)
     coarse_labels(train, test)

@@ -36,7 +36,9 @@ def beside_flexmix(rscript):
             path = Path(folder) / "data.csv"
             pd.DataFrame(drawn.X).add_prefix("x").assign(y=drawn.y).to_csv(path, index=False)
             command = [rscript, HERE / "peers" / "flexmix_start.R", path, str(seed)]
-            seconds, *labels = subprocess.check_output(command, env=os.environ | ONE_THREAD).split()
+            seconds, *labels = subprocess.check_output(
+                command, env=os.environ | ONE_THREAD, text=True
+            ).split()
         rows.append(("flexmix", float(seconds), adjusted_rand_score(drawn.labels[1], labels)))
     print(
         pd.DataFrame(rows, columns=["solver", "seconds", "ARI"])

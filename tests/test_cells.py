@@ -47,7 +47,7 @@ def test_labels_and_genes(model, query):
 
 
 def test_it_is_the_classifier_on_scanpys_normalisation(model, query):
-    X = logged(query)[:, model.classifier.feature_names_in_].to_df()
+    X = logged(query, model.recipe.target_sum)[:, model.classifier.feature_names_in_].to_df()
     labels = model.annotate(query, threshold=0.01)
     assert_allclose(labels["probability"], model.classifier.predict_proba(X).max(axis=1), atol=1e-5)
 
@@ -115,8 +115,8 @@ def test_mouse_case_names(model, query):
 def test_a_missing_gene_is_set_to_its_mean(model, query):
     gene = model.genes().index[5]
     query, reference = (with_totals(d, np.ravel(d.X.sum(axis=1))) for d in (query, toy_cells()))
-    model = cells.fit(reference[:, :200], LABELS, **QUICK)
-    X = logged(query)[:, model.classifier.feature_names_in_].to_df()
+    model = cells.fit(reference[:, :200], LABELS, target_sum=1e4, **QUICK)
+    X = logged(query, model.recipe.target_sum)[:, model.classifier.feature_names_in_].to_df()
     X[gene] = logged(reference).to_df()[gene].mean()
     lacking = query[:, query.var_names[:200].drop(gene)]
     with pytest.warns(UserWarning, match=f"lacks 1 of the model's genes.*{gene}.*mostly mark"):
@@ -255,3 +255,10 @@ def test_row_numbers_never_shift_a_label_table(table, tmp_path, indexed):
     source = cells.Source(tmp_path / "x.csv", label_table=tmp_path / "y.csv")
     found = cells.fit(source, "fine", **QUICK).annotate(table)["fine_label"]
     assert (found.astype(int) == table["fine"]).mean() > 0.85
+
+
+def test_log_values_of_some_genes(model, query):
+    some = model.classifier.feature_names_in_
+    assert_same(model.annotate(logged(query)[:, some]), model.annotate(query))
+    with pytest.raises(ValueError, match="times the reference's counts"):
+        model.annotate(logged(query, 3000)[:, some])

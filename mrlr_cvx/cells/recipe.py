@@ -16,7 +16,7 @@ from mrlr_cvx.engine.arrays import Floats, Indices, Mask
 Values = Literal["auto", "counts", "log", "as-is"]
 Kind = Literal["counts", "log", "scaled", "as-is"]
 
-TARGET_SUM = 1e4
+_USUAL_TOTAL = 1e4
 WHOLE_TRANSCRIPTOME = 5_000  # From this many genes on, a row's sum is the cell's library size.
 _FEWEST_GENES_IN_A_TABLE, _LARGEST_LOG = 200, 20.0
 _LEEWAY = 1.5  # Log values of an unknown total may stand for this many times more or fewer counts.
@@ -73,6 +73,16 @@ def recorded_totals(cells: Cells) -> Floats | None:
     return np.asarray(totals) if np.nansum(sampled) > 1.02 * cells.sample.sum() else None
 
 
+def default_target_sum(cells: Cells) -> float:
+    """A fifth of the median library, which makes the pseudocount five counts in a typical cell.
+
+    With the usual 10,000, one count in a shallow cell is a large value, and a model learns depth.
+    """
+    totals = recorded_totals(cells)
+    sizes = cells.sample.sum(axis=1) if totals is None else totals
+    return float(f"{np.median(sizes[sizes > 0]) / 5:.2g}") if (sizes > 0).any() else 1.0
+
+
 @dataclass(frozen=True)
 class Recipe:
     """
@@ -92,7 +102,7 @@ class Recipe:
 
     def describe(self) -> str:
         if self.kind == "counts":
-            return f"counts, scaled to {self.target_sum:,.0f} a cell, then log(1 + x)"
+            return f"counts, scaled to {self.target_sum:,g} a cell, then log(1 + x)"
         return f"{_DESCRIPTIONS[self.kind]}, used as they are"
 
 
@@ -144,10 +154,14 @@ class Preparation:
             self._is_normalised = False
             return
         sums = cells.sample.expm1() @ self._shared
-        ratio = sums.mean() / (self._share * (target or 1.0))
         leeway = _LEEWAY + 6 / len(sums)  # A few cells may well differ from the average one.
-        if not 1 / leeway < ratio < leeway:
-            raise ValueError(self.refusal(f"stand for {ratio:.2g} times the reference's counts"))
+        totals = (_USUAL_TOTAL, target) if target else (1.0,)
+        for guess in totals:
+            ratio = sums.mean() / (self._share * guess)
+            if 1 / leeway < ratio < leeway:
+                self._rescale = totals[-1] / guess
+                return
+        raise ValueError(self.refusal(f"stand for {ratio:.2g} times the reference's counts"))
 
     def refusal(self, finding: str) -> str:
         seen = self._cells.sample

@@ -12,13 +12,13 @@ from scipy import sparse
 from mrlr_cvx.cells.genes import match_genes, names_of
 from mrlr_cvx.cells.reading import Cells
 from mrlr_cvx.cells.recipe import (
-    TARGET_SUM,
     WHOLE_TRANSCRIPTOME,
     Preparation,
     Recipe,
     Values,
     check_units,
     common_total,
+    default_target_sum,
     kind_of,
     recorded_totals,
 )
@@ -59,10 +59,12 @@ class Prepared(NamedTuple):
     n_low_quality: int
 
 
-def _recipe_of(cells: Cells, values: Values) -> Recipe:
+def _recipe_of(cells: Cells, values: Values, target_sum: float | None) -> Recipe:
     kind, names = kind_of(cells, values), names_of(cells.var)
     first = np.flatnonzero(~pd.Index(names[0]).duplicated())
-    target = {"counts": TARGET_SUM, "log": common_total(cells) if kind == "log" else None}.get(kind)
+    target = common_total(cells) if kind == "log" else None
+    if kind == "counts":
+        target = target_sum or default_target_sum(cells)
     genes = [[naming[j] for j in first] for naming in names]
     whole = len(cells.var) >= WHOLE_TRANSCRIPTOME or recorded_totals(cells) is not None
     recipe = Recipe(kind, target, whole, genes, np.full(len(first), 1 / len(first)))
@@ -117,11 +119,12 @@ def prepare(
     missing: Collection[Any],
     allowed_genes: list[list[str]] | None,
     values: Values,
+    target_sum: float | None,
     quality: Quality,
 ) -> Prepared:
     """The first reference sets the recipe. Only allowed genes that all of them have are kept."""
     obs = _label_columns(references, columns, missing)
-    recipe = _recipe_of(references[0], values)
+    recipe = _recipe_of(references[0], values, target_sum)
     namings = [names_of(cells.var) for cells in references] + (
         [allowed_genes] if allowed_genes else []
     )

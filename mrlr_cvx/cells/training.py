@@ -39,6 +39,7 @@ def fit(
     screen: Literal["between", "variable"] = "between",
     genes_of: Any = None,
     values: Values = "auto",
+    target_sum: float | None = None,
     unlabelled: Sequence[Any] = (),
     classes: Sequence[str] = (),
     ignore: Sequence[str] = (),
@@ -60,6 +61,7 @@ def fit(
         "variable" is scanpy's dispersion.
     genes_of : a query, whose genes are the only ones to use
     values : what the values are, if not what they look like
+    target_sum : the total that counts are scaled to; by default a fifth of the median library
     unlabelled : labels that mean "unknown", such as "(none)"
     classes : labels that are classes although a coarser column has the same name
     ignore : numeric columns of a table that are not features
@@ -75,6 +77,8 @@ def fit(
         np.atleast_1d(np.array(given, dtype=object)).tolist()
         for given in (unlabelled, classes, ignore)
     )
+    if target_sum is not None and not 0 < target_sum < np.inf:
+        raise ValueError(f"The target sum must be a positive number, not {target_sum}.")
     wanted = [*columns, *([donor] if donor else [])]
     with ExitStack() as stack:
         sources = reference if isinstance(reference, list | tuple) else [reference]
@@ -84,7 +88,9 @@ def fit(
         query = (
             None if genes_of is None else names_of(stack.enter_context(open_cells(genes_of)).var)
         )
-        data = prepare(opened, wanted, unlabelled, query, values, Quality(min_genes, max_mito))
+        data = prepare(
+            opened, wanted, unlabelled, query, values, target_sum, Quality(min_genes, max_mito)
+        )
 
     table = LabelTable(data.obs, columns, classes)
     rows = np.flatnonzero(table.labels.notna())
@@ -99,7 +105,13 @@ def fit(
     y = table.labels.iloc[rows]
     genes = _most_variable(data, n_genes) if screen == "variable" else np.arange(len(data.genes))
     X = data.X[rows][:, genes]
-    options: dict[str, Any] = {"screen": n_genes, "store_cv_proba": True, "n_jobs": -1}
+    options: dict[str, Any] = {
+        "screen": n_genes,
+        "gammas": 30,
+        "cv_tol": 1e-2,
+        "store_cv_proba": True,
+        "n_jobs": -1,
+    }
     options["screen_by"] = "variance" if data.recipe.kind in ("counts", "log") else "share"
     classifier = MultiresolutionClassifierCV(_hierarchy(table, hierarchy), **options | tuning)
     classifier.fit(X, y, groups=data.obs[donor].iloc[rows] if donor else None)

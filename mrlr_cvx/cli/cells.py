@@ -32,6 +32,7 @@ def add_to(commands: Any) -> None:
     fit.add_argument("--unlabelled", nargs="+", metavar="LABEL", help="labels that mean unknown")
     fit.add_argument("--classes", nargs="+", metavar="LABEL", help="types named like their set")
     fit.add_argument("--ignore", nargs="+", metavar="COLUMN", help="numbers that are no features")
+    fit.add_argument("--target-sum", type=float, help="default: the median library over 5")
     fit.add_argument("--min-genes", type=int, help="quality filter (default: 200)")
     fit.add_argument("--max-mito", type=float, help="quality filter, in percent (default: 5)")
     fit.add_argument("--jobs", type=int, default=-1, help="threads (default: all cores)")
@@ -84,7 +85,7 @@ def _fit(arguments: argparse.Namespace) -> None:
         cv=arguments.folds,
         n_jobs=arguments.jobs,
         random_state=arguments.seed,
-        **_given(arguments, f"{options} min_genes max_mito"),
+        **_given(arguments, f"{options} target_sum min_genes max_mito"),
     )
     cells.save(model, arguments.out)
     print(f"{model}\nWrote {arguments.out}")

@@ -34,7 +34,7 @@ from mrlr_cvx.engine.simd import TILE
 from mrlr_cvx.engine.team import Team
 
 # The dense kernel does about three entries in the time the sparse one does one.
-_DENSE_FROM = 0.3
+DENSE_FROM = 0.3
 # Below this many entries, speed is no reason to convert X or to use float32.
 _SMALL = 20_000
 # A column whose sd is within rounding error of its mean is constant.
@@ -161,7 +161,7 @@ class SparseDesign(Design):
         counts = self._counts[:, features].sum(axis=1)
         position = np.full(self.n_features, -1, np.int32)
         position[features] = np.arange(len(features))
-        if dtype == np.float32 and counts.sum() > _DENSE_FROM * self.n_rows * len(features):
+        if dtype == np.float32 and counts.sum() > DENSE_FROM * self.n_rows * len(features):
             return self.team.map(select_as_panels, self._shards, repeat(position))
         if len(features) == self.n_features and stored == self._shards[0].values.dtype:
             return self._shards
@@ -178,6 +178,6 @@ def make_design(X: Any, weights: Floats, n_outputs: int, n_threads: int = 1) -> 
     """X is a float array, or a float CSR matrix without duplicates. The weights sum to 1."""
     if not sparse.issparse(X):
         sample = X[:: 1 + len(X) // 256]
-        if X.size <= _SMALL or np.count_nonzero(sample) >= 0.5 * _DENSE_FROM * sample.size:
+        if X.size <= _SMALL or np.count_nonzero(sample) >= 0.5 * DENSE_FROM * sample.size:
             return DenseDesign(X, weights, n_outputs, n_threads)
     return SparseDesign(sparse.csr_array(X), weights, n_outputs, n_threads)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from mrlr_cvx.engine.arrays import Floats, Indices
+from mrlr_cvx.engine.design import DENSE_FROM
 from mrlr_cvx.multinomial.path import PathSolver
 from mrlr_cvx.multinomial.reading import model_size
 from mrlr_cvx.multinomial.solution import Solution
@@ -32,7 +33,11 @@ def without_unused_columns(
         return X, training, folds
     parts = [replace(fold.train, features=used.searchsorted(fold.train.features)) for fold in folds]
     narrowed = [Fold(part, fold.test) for part, fold in zip(parts, folds, strict=True)]
-    return X[:, used], replace(training, feature_weights=training.feature_weights[used]), narrowed
+    X = X[:, used]
+    # A screen keeps the well-filled columns, which are then faster, and little larger, as an array.
+    if sparse.issparse(X) and X.nnz > DENSE_FROM * X.shape[0] * X.shape[1]:
+        X = X.toarray()
+    return X, replace(training, feature_weights=training.feature_weights[used]), narrowed
 
 
 class Score(NamedTuple):
