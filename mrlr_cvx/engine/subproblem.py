@@ -51,7 +51,7 @@ class Subproblem:
 
     @property
     def at_rounding_error(self) -> bool:
-        return self.fista.residual <= _FLOAT64_NOISE / self._unit
+        return not self.fista.residual > _FLOAT64_NOISE / self._unit  # NaN cannot improve either.
 
     def run(self, target: float, max_iter: int) -> int:
         """Go on until the residual is at most `target`. Returns the number of gradients."""
