@@ -139,7 +139,8 @@ SOLVER_BUGS = {
 @pytest.mark.parametrize("bug", SOLVER_BUGS)
 def test_planted_solver_bugs(bug):
     function, check = SOLVER_BUGS[bug]
-    case = failed(check_solver(function, zero_gamma=False, n_cases=25))[check].case
+    n_cases = 60 if bug == "unchecked screening" else 25  # That one seldom matters.
+    case = failed(check_solver(function, zero_gamma=False, n_cases=n_cases))[check].case
     assert case.X.size <= 40
 
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mrlr_cvx.engine.arrays import Floats, aligned_zeros, padded, padded_width
-from mrlr_cvx.engine.penalties import apply_prox
+from mrlr_cvx.engine.arrays import Floats, Indices, aligned_zeros, padded, padded_width
+from mrlr_cvx.engine.penalties import Multiresolution, apply_prox
 from mrlr_cvx.multinomial import likelihood
 from mrlr_cvx.multinomial.optimality import penalty_value, score_rows
 from mrlr_cvx.multinomial.problem import Point, Problem
@@ -33,7 +33,8 @@ class Certifier:
         self._team, self._losses = problem.design.team, problem.losses(np.float64)
         every_feature = np.arange(problem.n_features)
         self._columns = problem.design.select(every_feature, np.float64)
-        self._penalty = problem.penalty(every_feature, 0.0, lam)
+        duals = np.zeros((problem.n_features, problem.fusion.n_duals))
+        self._penalty = Multiresolution(0.0, lam, problem.penalty_weights, problem.fusion, duals)
         width = padded_width(problem.n_classes, np.float64)
         self._probabilities = aligned_zeros((problem.design.n_padded_rows, width))
         self._shards = [self._probabilities[shard] for shard in self._team.shards]
@@ -61,6 +62,12 @@ class Certifier:
             gap = max(objective - lower_bound, 0.0) / objective
         return Certificate(point, objective, gap, scores)
 
+    def penalty(self, features: Indices, gamma: float) -> Multiresolution:
+        """The penalty of these rows. At an optimum its duals are minus those of the scores."""
+        everything = self._penalty
+        weights, duals = everything.weights[features], -everything.duals[features]
+        return everything._replace(gamma=gamma, weights=weights, duals=duals)
+
     def kkt_residual(self, certificate: Certificate, gamma: float) -> float:
         """maxⱼ ‖βⱼ − prox(βⱼ − gⱼ)‖ on standardised columns, for the last certificate."""
         problem, point = self._problem, certificate.point
@@ -69,7 +76,7 @@ class Certifier:
         features = np.flatnonzero(may_move)
         rows = padded(point.on(features)[:-1])
         moved = rows - self._slope[features]
-        apply_prox(problem.penalty(features, gamma, self._penalty.lam), moved)
+        apply_prox(self.penalty(features, gamma), moved)
         moved -= rows
         in_intercept = self._slope[-1] @ self._slope[-1]
         return math.sqrt(np.einsum("jk,jk->j", moved, moved).max(initial=in_intercept))

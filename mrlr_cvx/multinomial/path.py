@@ -164,7 +164,7 @@ class PathSolver:
 
     def _subproblem(self, features: Indices, start: Floats, gamma: float) -> Subproblem:
         problem = self._problem
-        penalty = problem.penalty(features, gamma, self._lam)
+        penalty = self._certifier.penalty(features, gamma)
         units = np.ones(len(start))
         if problem.penalises_all(gamma) and len(features):
             # The gap is about the largest violation of a row, relative to that row's threshold.

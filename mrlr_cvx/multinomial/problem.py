@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, DTypeLike
 from mrlr_cvx.engine.arrays import Floats, Indices, padded
 from mrlr_cvx.engine.design import make_design
 from mrlr_cvx.engine.losses import Multinomial
-from mrlr_cvx.engine.penalties import Multiresolution
 from mrlr_cvx.inputs import (
     as_floats,
     check_finite,
@@ -110,10 +109,6 @@ class Problem:
                 for shard in self.design.team.shards
             ]
         return self._losses[np.dtype(dtype)]
-
-    def penalty(self, features: Indices, gamma: float, lam: float) -> Multiresolution:
-        duals = np.zeros((len(features), self.fusion.n_duals))
-        return Multiresolution(gamma, lam, self.penalty_weights[features], self.fusion, duals)
 
     def intercept_only(self) -> Point:
         return Point(np.zeros(0, np.int64), np.log(self.shares)[None])
