@@ -12,7 +12,8 @@ from scipy.special import softmax
 from mrlr_cvx.cells.genes import LowCoverageError, Match, likely_cause, match_genes, names_of
 from mrlr_cvx.cells.labelling import THRESHOLD, UNASSIGNED, Labeller
 from mrlr_cvx.cells.reading import Cells, open_cells
-from mrlr_cvx.cells.recipe import Preparation, Recipe, Values, check_units
+from mrlr_cvx.cells.recipe import Preparation, Recipe, check_units
+from mrlr_cvx.cells.values import Values
 from mrlr_cvx.engine.arrays import Floats, Indices, Mask
 from mrlr_cvx.messages import listing, suggestion
 from mrlr_cvx.multinomial.classifier_cv import MultiresolutionClassifierCV

@@ -3,22 +3,26 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from mrlr_cvx.cells.genes import Match
 from mrlr_cvx.cells.reading import Cells
+from mrlr_cvx.cells.values import (
+    Kind,
+    Values,
+    are_whole,
+    common_total,
+    kind_of,
+    looks_like,
+    recorded_totals,
+)
 from mrlr_cvx.engine.arrays import Floats, Indices, Mask
-
-Values = Literal["auto", "counts", "log", "as-is"]
-Kind = Literal["counts", "log", "scaled", "as-is"]
 
 _USUAL_TOTAL = 1e4
 WHOLE_TRANSCRIPTOME = 5_000  # From this many genes on, a row's sum is the cell's library size.
-_FEWEST_GENES_IN_A_TABLE, _LARGEST_LOG = 200, 20.0
 _LEEWAY = 1.5  # Log values of an unknown total may stand for this many times more or fewer counts.
 _DESCRIPTIONS = {
     "counts": "counts",
@@ -26,51 +30,6 @@ _DESCRIPTIONS = {
     "scaled": "scaled (some are negative)",
     "as-is": "plain measurements",
 }
-
-
-def kind_of(cells: Cells, values: Values) -> Kind:
-    """What the values look like, unless the user has said what they are."""
-    if values not in ("auto", "counts", "log", "as-is"):
-        raise ValueError(f"values must be 'auto', 'counts', 'log' or 'as-is', not {values!r}.")
-    if values != "auto":
-        return values
-    if cells.is_table and len(cells.var) < _FEWEST_GENES_IN_A_TABLE:
-        return "as-is"
-    return _looks_like(cells)
-
-
-def _are_whole(values: Floats) -> bool:
-    return bool(np.allclose(values, np.round(values), rtol=1e-5, atol=0.0))
-
-
-def _looks_like(cells: Cells) -> Kind:
-    seen = cells.sample.data
-    if (seen < 0).any():
-        return "scaled"
-    if len(seen) > 1000 and (seen == 1).all():
-        return "as-is"  # Only presence or absence.
-    if _are_whole(seen):
-        return "counts"
-    if seen.max() <= _LARGEST_LOG:
-        return "log"
-    return "as-is" if cells.is_table else "counts"  # Estimated counts, or counts per million.
-
-
-def common_total(cells: Cells, base: float = math.e) -> float | None:
-    """The total that log values were normalised to, if every cell still adds up to it."""
-    totals = (cells.sample * math.log(base)).expm1().sum(axis=1)
-    totals = totals[totals > 0]
-    is_common = len(totals) > 1 and np.ptp(totals) < 0.02 * totals.max()
-    return float(np.median(totals)) if is_common else None
-
-
-def recorded_totals(cells: Cells) -> Floats | None:
-    """obs.total_counts, if it goes with raw counts and covers genes that are no longer there."""
-    if "total_counts" not in cells.obs or not _are_whole(cells.sample.data):
-        return None
-    totals = pd.to_numeric(cells.obs["total_counts"], errors="coerce").to_numpy(float)
-    sampled = np.concatenate([totals[span] for span in cells.sample_spans()])
-    return np.asarray(totals) if np.nansum(sampled) > 1.02 * cells.sample.sum() else None
 
 
 def default_target_sum(cells: Cells) -> float:
@@ -136,7 +95,7 @@ class Preparation:
         recipe = self._recipe
         if values == "as-is" or (values == "auto" and recipe.kind == "as-is"):
             return "as-is"
-        kind = _looks_like(self._cells) if values == "auto" else kind_of(self._cells, values)
+        kind = looks_like(self._cells) if values == "auto" else kind_of(self._cells, values)
         if kind != recipe.kind and not (kind in ("counts", "log") and recipe.target_sum):
             raise ValueError(
                 self.refusal(f"look {'like ' * (kind == 'counts')}{_DESCRIPTIONS[kind]}")
@@ -146,13 +105,14 @@ class Preparation:
     def _find_log_scale(self) -> None:
         """Work out how the values were made, or at least that they are on the reference's scale."""
         cells, target = self._cells, self._recipe.target_sum
-        for base in (math.e, 2.0, 10.0) if target else ():
-            if target and (total := common_total(cells, base)):
-                self._log_base, self._rescale = math.log(base), target / total
+        if target:
+            for base in (math.e, 2.0, 10.0):
+                if total := common_total(cells, base):
+                    self._log_base, self._rescale = math.log(base), target / total
+                    return
+            if are_whole(np.expm1(cells.sample.data)):  # Logs of raw counts.
+                self._is_normalised = False
                 return
-        if target and _are_whole(np.expm1(cells.sample.data)):
-            self._is_normalised = False
-            return
         sums = cells.sample.expm1() @ self._shared
         leeway = _LEEWAY + 6 / len(sums)  # A few cells may well differ from the average one.
         totals = (_USUAL_TOTAL, target) if target else (1.0,)
@@ -165,9 +125,8 @@ class Preparation:
 
     def refusal(self, finding: str) -> str:
         seen = self._cells.sample
-        others = f", or try {' or '.join(self._cells.alternatives)}" * bool(
-            self._cells.alternatives
-        )
+        alternatives = " or ".join(self._cells.alternatives)
+        others = f", or try {alternatives}" if alternatives else ""
         return (
             f"The values, from {seen.min():.3g} to {seen.max():.3g}, {finding}. The reference's "
             f"were {self._recipe.describe()}. Give values of that kind{others}. "

@@ -15,13 +15,10 @@ from mrlr_cvx.cells.recipe import (
     WHOLE_TRANSCRIPTOME,
     Preparation,
     Recipe,
-    Values,
     check_units,
-    common_total,
     default_target_sum,
-    kind_of,
-    recorded_totals,
 )
+from mrlr_cvx.cells.values import Values, common_total, kind_of, recorded_totals
 from mrlr_cvx.engine.arrays import Indices, Mask
 from mrlr_cvx.messages import listing
 from mrlr_cvx.tables import as_labels, find_column
@@ -35,20 +32,18 @@ class Quality:
     min_genes: int
     max_mito: float
 
-    def passes(self, cells: Cells, span: slice) -> Mask:
+    def passes(self, cells: Cells) -> Mask:
         import scanpy  # Slow to import.
 
-        chunk = anndata.AnnData(sparse.csr_matrix(cells.rows(span)))
-        is_mito = [
-            pd.Index(names).str.upper().str.startswith("MT-") for names in names_of(cells.var)
-        ]
-        mito = (
-            100
-            * (chunk.X @ np.any(is_mito, axis=0))
-            / np.maximum(np.ravel(chunk.X.sum(axis=1)), 1e-300)
-        )
-        enough = scanpy.pp.filter_cells(chunk, min_genes=self.min_genes + 1, inplace=False)[0]
-        return np.asarray(enough & (mito < self.max_mito))
+        namings = names_of(cells.var)
+        is_mito = np.any([pd.Index(n).str.upper().str.startswith("MT-") for n in namings], axis=0)
+        passed = []
+        for span in cells.chunks():
+            chunk = anndata.AnnData(sparse.csr_matrix(cells.rows(span)))
+            mito = 100 * (chunk.X @ is_mito) / np.maximum(np.ravel(chunk.X.sum(axis=1)), 1e-300)
+            enough = scanpy.pp.filter_cells(chunk, min_genes=self.min_genes + 1, inplace=False)[0]
+            passed.append(enough & (mito < self.max_mito))
+        return np.concatenate(passed)
 
 
 class Prepared(NamedTuple):
@@ -144,9 +139,10 @@ def prepare(
             check_units(
                 later, first.mean(axis=0), first.std(axis=0), [recipe.genes[0][j] for j in genes]
             )
+        is_good = quality.passes(cells) if is_filtered else np.ones(len(cells.obs), dtype=bool)
         for span in cells.chunks():
             block, is_empty = preparation.rows(span)
-            kept.append(~is_empty & (quality.passes(cells, span) if is_filtered else True))
+            kept.append(~is_empty & is_good[span])
             blocks.append(block[kept[-1]])
     keep = np.concatenate(kept)
     if keep.mean() < 0.5:

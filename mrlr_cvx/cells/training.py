@@ -17,8 +17,8 @@ from mrlr_cvx.cells.genes import names_of
 from mrlr_cvx.cells.labelling import RESERVED, THRESHOLD, UNASSIGNED, Labeller
 from mrlr_cvx.cells.model import CellModel
 from mrlr_cvx.cells.reading import open_cells
-from mrlr_cvx.cells.recipe import Values
 from mrlr_cvx.cells.references import Prepared, Quality, prepare
+from mrlr_cvx.cells.values import Values
 from mrlr_cvx.engine.arrays import Indices
 from mrlr_cvx.messages import listing
 from mrlr_cvx.multinomial.classifier_cv import MultiresolutionClassifierCV

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mrlr_cvx.engine.arrays import Floats
 from mrlr_cvx.multinomial.folds import RISING_POINTS, Fold, Score, Trace, continue_path
 from mrlr_cvx.multinomial.training import Training
 from mrlr_cvx.parallel import Stream
@@ -91,11 +92,12 @@ class Search:
             traces = stream(continue_path, [self._task(path, index) for path, index in work])
             for (path, index), trace in zip(work, traces, strict=True):
                 path.traces[index] = trace
-            best = min(self._deviances(path).min() for path in self._paths)
-            for path in self._paths:
-                path.wanted = self._wanted(path, best)
+            curves = [self._deviances(path) for path in self._paths]
+            best = min(curve.min() for curve in curves)
+            for path, curve in zip(self._paths, curves, strict=True):
+                path.wanted = self._wanted(path, curve, best)
             if all(path.wanted == path.reached for path in self._paths):
-                self._extend_lams()
+                self._extend_lams(curves)
 
     def _task(self, path: _Path, index: int) -> tuple[Any, ...]:
         trace = path.traces[index]
@@ -110,9 +112,8 @@ class Search:
         ]
         return self._fold_weights @ np.array(by_fold)
 
-    def _wanted(self, path: _Path, best: float) -> int:
+    def _wanted(self, path: _Path, deviances: Floats, best: float) -> int:
         """Go on while the mean still falls at the path's end, even in folds that had stopped."""
-        deviances = self._deviances(path)
         if path.reached == len(path.gammas):
             return path.reached
         back = min(RISING_POINTS, path.reached - 1)
@@ -125,10 +126,9 @@ class Search:
             return path.reached
         return min(path.reached + 2 * RISING_POINTS, len(path.gammas))
 
-    def _extend_lams(self) -> None:
+    def _extend_lams(self, curves: list[Floats]) -> None:
         if not isinstance(self._grid.lams, int) or len(self._paths) == 1:
             return
-        curves = [self._deviances(path) for path in self._paths]
         lows = np.array([curve.min() for curve in curves])
         best = int(lows.argmin())
         best_gamma = self._paths[best].gammas[curves[best].argmin()]
