@@ -24,6 +24,7 @@ from mrlr_cvx.engine.matrices import Matrix, Panels
 from mrlr_cvx.engine.packing import (
     centre_panels,
     column_sums,
+    multiply_selected,
     pack_panels,
     select_as_panels,
     select_as_rows,
@@ -154,13 +155,16 @@ class SparseDesign(Design):
         self._offset = self.mean
         # Centring after the product cancels digits where the mean dwarfs the sd.
         self.suits_float32 &= bool((np.abs(mean) * self.inverse_sd < 30.0).all())
-        self._coef = aligned_zeros((self.n_features + 1, padded_width(n_outputs, np.float64)))
+
+    def _positions(self, features: Indices) -> Indices:
+        position = np.full(self.n_features, -1, np.int32)
+        position[features] = np.arange(len(features))
+        return position
 
     def _matrices(self, features: Indices, dtype: np.dtype[Any]) -> Sequence[Matrix]:
         stored = min(self._shards[0].values.dtype, dtype)
         counts = self._counts[:, features].sum(axis=1)
-        position = np.full(self.n_features, -1, np.int32)
-        position[features] = np.arange(len(features))
+        position = self._positions(features)
         if dtype == np.float32 and counts.sum() > DENSE_FROM * self.n_rows * len(features):
             return self.team.map(select_as_panels, self._shards, repeat(position))
         if len(features) == self.n_features and stored == self._shards[0].values.dtype:
@@ -168,10 +172,8 @@ class SparseDesign(Design):
         return self.team.map(select_as_rows, self._shards, repeat(position), counts, repeat(stored))
 
     def _multiply(self, features: Indices, coef: Floats, outs: list[Floats]) -> None:
-        # Selecting the columns would cost as much as multiplying the others by zero.
-        self._coef[features], self._coef[-1] = coef[:-1], coef[-1]
-        self.team.map(multiply, self._shards, repeat(self._coef), outs)
-        self._coef[features] = 0.0
+        position = self._positions(features)
+        self.team.map(multiply_selected, self._shards, repeat(position), repeat(coef), outs)
 
 
 def make_design(X: Any, weights: Floats, n_outputs: int, n_threads: int = 1) -> Design:

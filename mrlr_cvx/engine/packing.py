@@ -63,22 +63,35 @@ def select_as_rows(X: SparseRows, position: Indices, n_stored: int, dtype: Any) 
     """Column j of X becomes column position[j], or is left out if that is −1."""
     values, columns = np.empty(n_stored + 1, dtype), np.empty(n_stored + 1, np.int32)
     starts = np.zeros(len(X.starts), np.int64)
-    _gather(X, position, values, columns, starts)
+    _gather(X, 0, position, values, columns, starts)
     return sparse_rows(values, columns, starts)
 
 
 @kernel
 def _gather(
-    X: SparseRows, position: Indices, values: Floats, columns: Indices, starts: Indices
+    X: SparseRows, first: int, position: Indices, values: Floats, columns: Indices, starts: Indices
 ) -> None:
+    """The selected entries of the rows from `first` on, as many rows as `starts` has room for."""
     # Every entry is written, and kept only by moving on: there is no branch to mispredict.
-    kept = 0
+    kept = np.uint64(0)  # Unsigned, which spares numba's test for a negative index.
     for i in range(len(starts) - 1):
-        for t in range(X.starts[i], X.starts[i + 1]):
+        for t in range(X.starts[first + i], X.starts[first + i + 1]):
             column = at(position, (at(X.columns, (t,)),))
             values[kept], columns[kept] = at(X.values, (t,)), column
-            kept += column >= 0
+            kept += np.uint64(column >= 0)
         starts[i + 1] = kept
+
+
+@kernel
+def multiply_selected(X: SparseRows, position: Indices, coef: Floats, out: Floats) -> None:
+    """`multiply` on the selected columns, which are copied for one block at a time."""
+    room = TILE * len(coef)
+    rows = SparseRows(
+        np.empty(room, X.values.dtype), np.empty(room, np.int32), np.zeros(TILE + 1, np.int64)
+    )
+    for first in range(0, len(out), TILE):
+        _gather(X, first, position, rows.values, rows.columns, rows.starts)
+        rows.multiply(0, coef, out[first : first + TILE])
 
 
 def select_as_panels(X: SparseRows, position: Indices) -> Panels:

@@ -30,7 +30,8 @@ def score_rows(
 ) -> float:
     """Score each row, and return an s ≤ 1, all but the largest, at which s · slope passes.
 
-    A score under `cutoff` is only an upper bound. Unpenalised and excluded rows score 0.
+    A score under γ is an upper bound: a close one above `cutoff`, and any below it.
+    Unpenalised and excluded rows score 0.
     """
     fused = np.zeros((1, slope.shape[1]))
     s = 1.0
@@ -40,6 +41,8 @@ def score_rows(
             continue
         scores[j] = row_norm(slope, j) / penalty.weights[j]
         if scores[j] > cutoff:
+            scores[j] = _fused_norm(penalty, slope, j, 1.0, fused, max(error, 0.05 * penalty.gamma))
+        if scores[j] > penalty.gamma and penalty.fusion.n_duals:  # Algorithm 2 has to settle.
             scores[j] = _fused_norm(penalty, slope, j, 1.0, fused, error)
         # The score of s g is convex in s and 0 at 0, so it is at most s times the score of g.
         if s * scores[j] > penalty.gamma > 0.0:
