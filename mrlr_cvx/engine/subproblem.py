@@ -50,6 +50,10 @@ class Subproblem:
         self.fista = Fista(start, penalty, centring, units, experience.step)
 
     @property
+    def work(self) -> int:
+        return self._X.work
+
+    @property
     def at_rounding_error(self) -> bool:
         return not self.fista.residual > _FLOAT64_NOISE / self._unit  # NaN cannot improve either.
 

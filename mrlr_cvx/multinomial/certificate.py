@@ -33,6 +33,7 @@ class Certifier:
         self._team, self._losses = problem.design.team, problem.losses(np.float64)
         every_feature = np.arange(problem.n_features)
         self._columns = problem.design.select(every_feature, np.float64)
+        self.work = self._columns.work
         duals = np.zeros((problem.n_features, problem.fusion.n_duals))
         self._penalty = Multiresolution(0.0, lam, problem.penalty_weights, problem.fusion, duals)
         width = padded_width(problem.n_classes, np.float64)

@@ -14,6 +14,8 @@ from mrlr_cvx.multinomial.solution import Solution, Status
 _LARGEST_DROP, _ROUGH_TOL, _MAX_ROUGH_FITS = 0.4, 3e-2, 12
 # A gradient row shorter than this, on standardised columns, is rounding error.
 _NO_SIGNAL = 1e-14
+# Iterations are cheap if the working set holds under one in this many of X's entries.
+_CHEAP = 3.0
 
 
 class PathSolver:
@@ -106,7 +108,9 @@ class PathSolver:
         max_iter = max_iter or self._max_iter
         subproblem = self._subproblem(features, start, gamma)
         while True:
-            target = 0.7 * min(tol / self._error_per_residual, subproblem.fista.residual)
+            # Where a certificate costs many iterations, up to a further digit is all but free.
+            aim = tol * min(max(_CHEAP * subproblem.work / self._certifier.work, 0.1), 1.0)
+            target = 0.7 * min(aim / self._error_per_residual, subproblem.fista.residual)
             self._n_iter += subproblem.run(target, max(1, max_iter - self._n_iter))
             point = Point(features, subproblem.fista.point)
             certificate = self._certifier.certify(point, gamma, 0.5 * gamma, tol)
@@ -114,9 +118,10 @@ class PathSolver:
             missing = certificate.scores > gamma
             missing[features] = False
             if not missing.any() and subproblem.fista.residual > 0:
-                # FISTA sees only its residual, so learn what error that stands for.
+                # FISTA sees only its residual, so learn what error that stands for. The floor
+                # is for γ near γ_max, where even a poor fit has a small gap.
                 seen = error / subproblem.fista.residual
-                self._error_per_residual = min(max(seen, 0.8 * self._error_per_residual, 1e-2), 1e2)
+                self._error_per_residual = min(max(seen, 0.8 * self._error_per_residual, 0.5), 1e2)
 
             if error <= tol:
                 return certificate, "converged"
