@@ -24,5 +24,7 @@ class Team:
 
     def map(self, function: Callable[..., Result], *per_shard: Iterable[Any]) -> list[Result]:
         first, *others = zip(*per_shard, strict=False)
-        futures = [self._pool.submit(function, *task) for task in others] if self._pool else []
+        if self._pool is None:
+            return [function(*first)]
+        futures = [self._pool.submit(function, *task) for task in others]
         return [function(*first), *(future.result() for future in futures)]

@@ -11,7 +11,8 @@ from mrlr_cvx.engine.arrays import Floats, Indices, aligned_zeros, padded, padde
 from mrlr_cvx.engine.penalties import Multiresolution, apply_prox
 from mrlr_cvx.multinomial import likelihood
 from mrlr_cvx.multinomial.optimality import penalty_value, score_rows
-from mrlr_cvx.multinomial.problem import Point, Problem
+from mrlr_cvx.multinomial.point import Point
+from mrlr_cvx.multinomial.problem import Problem
 
 # The dual point needs columns of P − Y that sum to zero. This much is rounding error.
 _BALANCED = 1e-14
@@ -66,7 +67,7 @@ class Certifier:
     def penalty(self, features: Indices, gamma: float) -> Multiresolution:
         """The penalty of these rows. At an optimum its duals are minus those of the scores."""
         everything = self._penalty
-        weights, duals = everything.weights[features], -everything.duals[features]
+        weights, duals = everything.weights[features], -everything.duals.take(features, axis=0)
         return everything._replace(gamma=gamma, weights=weights, duals=duals)
 
     def kkt_residual(self, certificate: Certificate, gamma: float) -> float:
@@ -76,7 +77,7 @@ class Certifier:
         may_move[point.features] = may_move[problem.unpenalised] = True
         features = np.flatnonzero(may_move)
         rows = padded(point.on(features)[:-1])
-        moved = rows - self._slope[features]
+        moved = rows - self._slope.take(features, axis=0)
         apply_prox(self.penalty(features, gamma), moved)
         moved -= rows
         in_intercept = self._slope[-1] @ self._slope[-1]

@@ -7,7 +7,8 @@ import numpy as np
 from mrlr_cvx.engine.arrays import Floats, Indices
 from mrlr_cvx.engine.subproblem import Experience, Subproblem
 from mrlr_cvx.multinomial.certificate import Certificate, Certifier
-from mrlr_cvx.multinomial.problem import Point, Problem
+from mrlr_cvx.multinomial.point import Point
+from mrlr_cvx.multinomial.problem import Problem
 from mrlr_cvx.multinomial.solution import Solution, Status
 
 # A far smaller γ is approached through rough fits, which keep the working set small.
@@ -88,15 +89,19 @@ class PathSolver:
 
     def _warm_start(self, gamma: float) -> tuple[Indices, Floats]:
         """The working set, and the path so far continued in a line against log γ."""
-        last_gamma, last = self._history[-1]
+        (earlier_gamma, earlier), (last_gamma, last) = self._history[0], self._history[-1]
+        drop, reach = min(abs(last_gamma - gamma), 0.2 * gamma), 0.0
         # The strong rule: a score seldom rises faster than γ falls.
-        wanted = last.scores > gamma - min(abs(last_gamma - gamma), 0.2 * gamma)
+        wanted = last.scores > gamma - drop
+        if earlier_gamma > last_gamma > gamma > 0:
+            reach = min(1.5, math.log(last_gamma / gamma) / math.log(earlier_gamma / last_gamma))
+            # Most scores fall with γ, so take only those whose trend brings them close to it.
+            now, before = last.scores / last_gamma, earlier.scores / earlier_gamma
+            wanted &= now + reach * (now - before) > 1.0 - 0.25 * drop / gamma
         wanted[last.point.features] = wanted[self._problem.unpenalised] = True
         features = np.flatnonzero(wanted) if gamma > 0 else self._problem.usable
         start = last.point.on(features)
-        earlier_gamma, earlier = self._history[0]
-        if earlier_gamma > last_gamma > gamma > 0:
-            reach = min(1.5, math.log(last_gamma / gamma) / math.log(earlier_gamma / last_gamma))
+        if reach:
             active = start.any(axis=1, keepdims=True)
             start += reach * active * (start - earlier.point.on(features))
         return features, start
@@ -118,10 +123,9 @@ class PathSolver:
             missing = certificate.scores > gamma
             missing[features] = False
             if not missing.any() and subproblem.fista.residual > 0:
-                # FISTA sees only its residual, so learn what error that stands for. The floor
-                # is for γ near γ_max, where even a poor fit has a small gap.
+                # FISTA sees only its residual, so learn what error that stands for.
                 seen = error / subproblem.fista.residual
-                self._error_per_residual = min(max(seen, 0.8 * self._error_per_residual, 0.5), 1e2)
+                self._error_per_residual = min(max(seen, 0.8 * self._error_per_residual, 1e-2), 1e2)
 
             if error <= tol:
                 return certificate, "converged"

@@ -1,12 +1,12 @@
 """One data set with its sets of classes, checked and laid out for any number of fits."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from mrlr_cvx.engine.arrays import Floats, Indices, padded
+from mrlr_cvx.engine.arrays import Floats, padded
 from mrlr_cvx.engine.design import make_design
 from mrlr_cvx.engine.losses import Multinomial
 from mrlr_cvx.inputs import (
@@ -19,32 +19,7 @@ from mrlr_cvx.inputs import (
 )
 from mrlr_cvx.multinomial.checks import Sets, check_sets
 from mrlr_cvx.multinomial.labels import Labels, check_labels
-
-
-class Point(NamedTuple):
-    """Coefficients of standardised columns: a row for each of `features`, then the intercept."""
-
-    features: Indices
-    rows: Floats
-
-    def on(self, features: Indices) -> Floats:
-        """The rows for other (sorted) features: zero where it has none, and the intercept last."""
-        rows = np.zeros((len(features) + 1, self.rows.shape[1]))
-        position = features.searchsorted(self.features)
-        shared = np.append(features, -1)[position] == self.features
-        rows[position[shared]] = self.rows[:-1][shared]
-        rows[-1] = self.rows[-1]
-        return rows
-
-    def centred(self) -> "Point":
-        """Rows with mean zero: the same loss and ties, and the least norm."""
-        rows = self.rows - self.rows[:, :1]  # A constant row becomes exactly zero.
-        rows -= np.einsum("jk->j", rows)[:, None] / rows.shape[1]
-        return Point(self.features, rows)
-
-    def without_zeros(self) -> "Point":
-        kept = np.append(self.rows[:-1].any(axis=1), True)
-        return Point(self.features[kept[:-1]], self.rows[kept])
+from mrlr_cvx.multinomial.point import Point
 
 
 class Problem:

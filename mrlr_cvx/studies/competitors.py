@@ -15,7 +15,8 @@ from mrlr_cvx.multinomial.api import MAX_ITER, TOL
 from mrlr_cvx.multinomial.folds import is_rising
 from mrlr_cvx.multinomial.likelihood import Curvature
 from mrlr_cvx.multinomial.path import PathSolver
-from mrlr_cvx.multinomial.problem import Point, Problem
+from mrlr_cvx.multinomial.point import Point
+from mrlr_cvx.multinomial.problem import Problem
 from mrlr_cvx.multinomial.simulation import Simulation
 
 LAMS = np.geomspace(1e-5, 1e-1, 10)
