@@ -2,10 +2,13 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import starmap
 from typing import Any, Literal, Protocol, TypeVar
 
 from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
 from tqdm import tqdm
 
 Result = TypeVar("Result")
@@ -13,9 +16,9 @@ Result = TypeVar("Result")
 
 class Stream(Protocol):
     def __call__(
-        self, function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]]
+        self, function: Callable[..., Result], data: Any, tasks: Sequence[tuple[Any, ...]]
     ) -> Iterator[Result]:
-        """(function(*task) for task in tasks)"""
+        """(function(data, *task) for task in tasks). A Dask worker is sent the same data once."""
 
 
 @contextmanager
@@ -31,13 +34,24 @@ def task_stream(
         total=0, desc=description, unit="task", disable=not verbose, delay=2, leave=False,
         mininterval=refresh,
     )  # fmt: skip
-    with bar, Parallel(n_jobs, prefer=prefer, return_as="generator") as parallel:
+    client = getattr(get_active_backend(prefer)[0], "client", None)  # Only Dask's backend has one.
+    sent: dict[int, Any] = {}
+    with bar, ExitStack() as stack, Parallel(n_jobs, prefer=prefer, return_as="generator") as run:
+
+        def bind(function: Callable[..., Result], data: Any) -> Callable[..., Any]:
+            if client is None:
+                return partial(delayed(function), data)
+            from mrlr_cvx.cluster import resident  # Dask is optional.
+
+            if id(data) not in sent:
+                sent[id(data)] = stack.enter_context(resident(client, data))
+            return partial(delayed(sent[id(data)].apply), function)
 
         def stream(
-            function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]]
+            function: Callable[..., Result], data: Any, tasks: Sequence[tuple[Any, ...]]
         ) -> Iterator[Result]:
             bar.total += len(tasks)
-            for result in parallel(delayed(function)(*task) for task in tasks):
+            for result in run(starmap(bind(function, data), tasks)):
                 bar.update()
                 yield result
 

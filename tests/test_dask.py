@@ -1,5 +1,6 @@
 """Folds, mixture starts and study replicates on a cluster of separate processes."""
 
+import operator
 import os
 import signal
 import threading
@@ -12,6 +13,9 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 from mrlr_cvx import MultiresolutionClassifierCV, NestedMixtureRegression, mixture, simulate
+from mrlr_cvx.mixture.em import Setting
+from mrlr_cvx.multinomial.training import Training
+from mrlr_cvx.parallel import task_stream
 from mrlr_cvx.studies import multiresolution, runner
 
 
@@ -66,3 +70,47 @@ def test_mixture_starts_and_replicates(client, tmp_path):
         multiresolution.evaluate(**cell)[0]["size"] for cell in cells
     ]
     assert n_tasks_done(client) > before + 4
+
+
+def plugins(client):
+    return client.run(lambda dask_worker: sorted(dask_worker.plugins))
+
+
+@pytest.mark.parametrize("holder", [Training, Setting])
+def test_the_data_leaves_once_and_is_cleared_afterwards(client, monkeypatch, holder):
+    client.wait_for_workers(2)
+    departures, before, n_before = [], plugins(client), n_tasks_done(client)
+    monkeypatch.setattr(
+        holder, "__getstate__", lambda self: departures.append(1) or vars(self), raising=False
+    )
+    if holder is Training:
+        drawn = simulate(4, 30, n_test=0, random_state=0)
+        model = MultiresolutionClassifierCV(drawn.sets, gammas=5, store_cv_proba=True)
+        drawn = drawn.train
+    else:
+        drawn, model = mixture.simulate(random_state=0), NestedMixtureRegression((2,), n_starts=4)
+    with joblib.parallel_config(backend="dask"):
+        model.set_params(n_jobs=-1).fit(drawn.X, drawn.y)
+    assert n_tasks_done(client) > n_before + 2
+    assert len(departures) == 1
+    assert plugins(client) == before
+
+
+def test_the_data_outlives_every_worker_that_had_it(client):
+    data = list(range(1000))
+    with joblib.parallel_config(backend="dask"), task_stream(-1, "", False) as stream:
+        assert list(stream(operator.getitem, data, [(1,), (2,)])) == [1, 2]
+        pids = set(client.run(os.getpid).values())
+        client.restart_workers(list(client.nthreads()))
+        assert pids.isdisjoint(client.run(os.getpid).values())
+        assert list(stream(operator.getitem, data, [(3,), (4,)])) == [3, 4]
+
+
+def test_a_cluster_of_one_thread():
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        Client(n_workers=1, **options),
+        joblib.parallel_config(backend="dask"),
+        task_stream(-1, "", False) as stream,
+    ):
+        assert list(stream(operator.getitem, [5, 6], [(1,), (0,)])) == [6, 5]

@@ -22,8 +22,8 @@ def fit(**options):
 """
 # A part may import itself, and parts on earlier lines.
 LAYERS = [
-    {"engine", "files", "messages", "parallel"},
-    {"inputs", "random_rows", "tables"},
+    {"cluster", "engine", "files", "messages"},
+    {"inputs", "parallel", "random_rows", "tables"},
     {"mixture", "multinomial"},
     {"plots", "verify"},
     {"cells", "studies"},

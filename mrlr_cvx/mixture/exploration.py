@@ -93,11 +93,11 @@ class Exploration:
         """A few steps from every start, and many from the most promising."""
         count = len(starts[0][1].intercept)
         pilots = list(
-            self._stream(explore, [(self._setting, state, _TRIAL) for _, state in starts])
+            self._stream(explore, self._setting, [(state, _TRIAL) for _, state in starts])
         )
         chosen = sorted(range(len(starts)), key=lambda index: pilots[index].rank)[:_N_FINISHED]
-        tasks = [(self._setting, pilots[index].state, _FINISH) for index in chosen]
-        for index, pilot in zip(chosen, self._stream(explore, tasks), strict=True):
+        tasks = [(pilots[index].state, _FINISH) for index in chosen]
+        for index, pilot in zip(chosen, self._stream(explore, self._setting, tasks), strict=True):
             pilots[index] = min(pilot, pilots[index], key=lambda pilot: pilot.rank)
         for (kind, _), pilot, index in zip(starts, pilots, range(len(starts)), strict=True):
             if wins := count not in self.best or pilot.rank < self.best[count].rank:

@@ -58,7 +58,7 @@ class MixtureSearch:
         start = join([pilots[count].state for count in counts], plan.penalty.grouped)
 
         grid = penalty_grid(start, self._part.data.n_rows, plan.penalty)
-        trials = list(stream(try_penalty, [(self._part, start, penalty) for penalty in grid]))
+        trials = list(stream(try_penalty, self._part, [(start, penalty) for penalty in grid]))
         self.starts = pd.DataFrame(exploration.log)
         self.tuning = pd.DataFrame(
             {f"lam{t + 1}": lam for t, lam in enumerate(trial.penalty.lams)}

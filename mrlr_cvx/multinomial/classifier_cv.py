@@ -15,7 +15,7 @@ from mrlr_cvx.inputs import check_penalty, check_stopping
 from mrlr_cvx.messages import listing, warn_about_convergence
 from mrlr_cvx.multinomial.api import MAX_ITER, TOL
 from mrlr_cvx.multinomial.estimator import MultiresolutionEstimator
-from mrlr_cvx.multinomial.folds import Fold, held_out_predictor, without_unused_columns
+from mrlr_cvx.multinomial.folds import Fold, Splits, held_out_predictor, without_unused_columns
 from mrlr_cvx.multinomial.path import PathSolver
 from mrlr_cvx.multinomial.solution import Solution, describe_shortfall
 from mrlr_cvx.multinomial.training import Training
@@ -106,15 +106,15 @@ class MultiresolutionClassifierCV(MultiresolutionEstimator):
             return PathSolver(problem, lam, self.tol, self.max_iter)
 
         stopping = (self.cv_tol, self.max_iter)
-        X, training, folds = without_unused_columns(X, training, self._folds(X, training, groups))
-        search = Search(X, training, folds, grid, lambda lam: solver(lam).gamma_max, stopping)
+        splits = without_unused_columns(X, training, self._folds(X, training, groups))
+        search = Search(splits, grid, lambda lam: solver(lam).gamma_max, stopping)
         with task_stream(self.n_jobs, "Cross-validating", self.verbose) as stream:
             self.cv_results_ = search.run(stream)
             self.best_index_ = choose(self.cv_results_, self.rule)
             best = self.cv_results_.loc[self.best_index_]
             self.gamma_, self.lam_ = float(best["gamma"]), float(best["lam"])
             if self.store_cv_proba:
-                self.cv_proba_ = self._held_out_proba(X, training, folds, stream)
+                self.cv_proba_ = self._held_out_proba(splits, stream)
         solution = solver(self.lam_).fit_and_polish(self.gamma_)
         self._store(solution, whole, problem.design.sd)
         self._warn_if_unconverged(solution)
@@ -173,13 +173,11 @@ class MultiresolutionClassifierCV(MultiresolutionEstimator):
             )
         return folds
 
-    def _held_out_proba(
-        self, X: Any, training: Training, folds: list[Fold], stream: Stream
-    ) -> Floats:
+    def _held_out_proba(self, splits: Splits, stream: Stream) -> Floats:
         point = (self.gamma_, self.lam_, (self.cv_tol, self.max_iter))
-        predictors = stream(held_out_predictor, [(X, training, fold, *point) for fold in folds])
-        proba = np.full((X.shape[0], len(self.classes_)), np.nan)
-        for fold, z in zip(folds, predictors, strict=True):
+        tasks = [(index, *point) for index in range(len(splits.folds))]
+        proba = np.full((splits.X.shape[0], len(self.classes_)), np.nan)
+        for fold, z in zip(splits.folds, stream(held_out_predictor, splits, tasks), strict=True):
             proba[fold.test] = softmax(z, axis=1)
         return proba
 

@@ -24,20 +24,27 @@ class Fold:
     test: Indices
 
 
-def without_unused_columns(
-    X: Any, training: Training, folds: list[Fold]
-) -> tuple[Any, Training, list[Fold]]:
+@dataclass(frozen=True)
+class Splits:
+    """The data that every task of a search shares."""
+
+    X: Any
+    training: Training
+    folds: list[Fold]
+
+
+def without_unused_columns(X: Any, training: Training, folds: list[Fold]) -> Splits:
     """The same folds on a narrower X, without the columns that all of them screen out."""
     used = np.unique(np.concatenate([fold.train.features for fold in folds]))
     if len(used) == X.shape[1]:
-        return X, training, folds
+        return Splits(X, training, folds)
     parts = [replace(fold.train, features=used.searchsorted(fold.train.features)) for fold in folds]
     narrowed = [Fold(part, fold.test) for part, fold in zip(parts, folds, strict=True)]
     X = X[:, used]
     # A screen keeps the well-filled columns, which are then faster, and little larger, as an array.
     if sparse.issparse(X) and X.nnz > DENSE_FROM * X.shape[0] * X.shape[1]:
         X = X.toarray()
-    return X, replace(training, feature_weights=training.feature_weights[used]), narrowed
+    return Splits(X, replace(training, feature_weights=training.feature_weights[used]), narrowed)
 
 
 class Score(NamedTuple):
@@ -89,16 +96,16 @@ class _HeldOut:
 
 
 def continue_path(
-    X: Any,
-    training: Training,
-    fold: Fold,
+    splits: Splits,
+    index: int,
     trace: Trace,
     gammas: Sequence[float],
     lam: float,
     stopping: tuple[float, int],
     may_stop: bool,
 ) -> Trace:
-    """Fit and score the `gammas` that `trace` has not reached."""
+    """Fit and score the `gammas` that `trace` has not reached in that fold."""
+    X, training, fold = splits.X, splits.training, splits.folds[index]
     problem = training.problem(X, fold.train)
     solver, held_out = PathSolver(problem, lam, *stopping), _HeldOut(X, training, fold)
     if trace.last is not None:
@@ -112,9 +119,10 @@ def continue_path(
 
 
 def held_out_predictor(
-    X: Any, training: Training, fold: Fold, gamma: float, lam: float, stopping: tuple[float, int]
+    splits: Splits, index: int, gamma: float, lam: float, stopping: tuple[float, int]
 ) -> Floats:
     """The linear predictor of the test rows, with −inf for classes that the fit never saw."""
+    X, training, fold = splits.X, splits.training, splits.folds[index]
     solution = PathSolver(training.problem(X, fold.train), lam, *stopping).fit(gamma)
     z = np.full((len(fold.test), training.labels.n_classes), -np.inf)
     z[:, fold.train.classes] = fold.train.of(X, fold.test) @ solution.beta + solution.intercept

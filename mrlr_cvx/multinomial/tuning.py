@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mrlr_cvx.engine.arrays import Floats
-from mrlr_cvx.multinomial.folds import RISING_POINTS, Fold, Score, Trace, continue_path
-from mrlr_cvx.multinomial.training import Training
+from mrlr_cvx.multinomial.folds import RISING_POINTS, Score, Splits, Trace, continue_path
 from mrlr_cvx.parallel import Stream
 
 # The first positive values of λ, and the limits of extension, as fractions of γ_max(0).
@@ -44,30 +43,28 @@ class _Path:
 class Search:
     def __init__(
         self,
-        X: Any,
-        training: Training,
-        folds: Sequence[Fold],
+        splits: Splits,
         grid: Grid,
         gamma_max: Callable[[float], float],
         stopping: tuple[float, int],
     ) -> None:
-        self._X, self._training, self._folds, self._grid = X, training, folds, grid
+        self._splits, self._n_folds, self._grid = splits, len(splits.folds), grid
         self._gamma_max, self._stopping = gamma_max, stopping
         self._scale = gamma_max(0.0)
-        weights = np.array([training.weights[fold.test].sum() for fold in folds])
+        weights = np.array([splits.training.weights[fold.test].sum() for fold in splits.folds])
         self._fold_weights = weights / weights.sum()
         self._paths = [self._new_path(lam) for lam in self._first_lams()]
 
     def _first_lams(self) -> list[float]:
         if not isinstance(self._grid.lams, int):
             return sorted(set(self._grid.lams))
-        sets = zip(self._training.sets, self._training.set_weights, strict=True)
+        sets = zip(self._splits.training.sets, self._splits.training.set_weights, strict=True)
         if self._scale == 0 or not any(len(members) > 1 and weight > 0 for members, weight in sets):
             return [0.0]
         return [0.0, *(self._scale * np.geomspace(*_FIRST_LAMS, self._grid.lams - 1))]
 
     def _new_path(self, lam: float) -> _Path:
-        count, traces = self._grid.gammas, [Trace()] * len(self._folds)
+        count, traces = self._grid.gammas, [Trace()] * self._n_folds
         if not isinstance(count, int):
             return _Path(lam, sorted(set(count), reverse=True), len(set(count)), traces)
         top = self._gamma_max(lam)
@@ -89,7 +86,7 @@ class Search:
             ]
             if not work:
                 return pd.concat(map(self._table, self._paths), ignore_index=True)
-            traces = stream(continue_path, [self._task(path, index) for path, index in work])
+            traces = stream(continue_path, self._splits, [self._task(*each) for each in work])
             for (path, index), trace in zip(work, traces, strict=True):
                 path.traces[index] = trace
             curves = [self._deviances(path) for path in self._paths]
@@ -101,10 +98,7 @@ class Search:
 
     def _task(self, path: _Path, index: int) -> tuple[Any, ...]:
         trace = path.traces[index]
-        return (
-            self._X, self._training, self._folds[index], trace,
-            path.gammas[: path.wanted], path.lam, self._stopping, not trace.scores,
-        )  # fmt: skip
+        return index, trace, path.gammas[: path.wanted], path.lam, self._stopping, not trace.scores
 
     def _deviances(self, path: _Path) -> Any:
         by_fold = [
@@ -149,11 +143,11 @@ class Search:
         table = pd.DataFrame(
             {name: self._fold_weights @ values for name, values in by_fold.items()}
         )
-        if len(self._folds) > 1:
+        if self._n_folds > 1:
             variance = (
                 self._fold_weights @ (by_fold["deviance"] - table["deviance"].to_numpy()) ** 2
             )
-            table["deviance_se"] = np.sqrt(variance / (len(self._folds) - 1))
+            table["deviance_se"] = np.sqrt(variance / (self._n_folds - 1))
         table["converged"] = by_fold["converged"].all(axis=0)
         table.insert(0, "gamma", path.gammas[: path.reached])
         table.insert(1, "lam", path.lam)

@@ -35,7 +35,7 @@ def run_cells(
     missing = [(cell, path) for cell, path in zip(cells, paths, strict=True) if not path.exists()]
     with task_stream(n_jobs, "Study", verbose, prefer="processes") as stream:
         # The results are written here, since a worker may be on another machine.
-        results = stream(_evaluate, [(evaluate, cell) for cell, _ in missing])
+        results = stream(_evaluate, evaluate, [(cell,) for cell, _ in missing])
         for (_, path), rows in zip(missing, results, strict=True):
             write_text(path, json.dumps(rows))
     return pd.DataFrame([row for path in paths for row in json.loads(path.read_bytes())])
