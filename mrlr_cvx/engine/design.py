@@ -55,7 +55,8 @@ class Design(ABC):
         self.n_padded_rows = round_up(self.n_rows, TILE)
         self.n_outputs = n_outputs
         self.is_tiny = self.n_rows * self.n_features <= _SMALL
-        self.team = Team(n_threads, self.n_padded_rows, X.size * padded_width(n_outputs, "f4"))
+        n_entries = X.size / DENSE_FROM if sparse.issparse(X) else X.size
+        self.team = Team(n_threads, self.n_padded_rows, n_entries * padded_width(n_outputs, "f4"))
 
     def _set_moments(self, mean: Floats, variance: Floats) -> None:
         if not np.isfinite(variance).all():
