@@ -11,3 +11,9 @@ def seconds(function, *args, repeats=1, **kwargs):
         function(*args, **kwargs)
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def print_table(*columns):
+    """Markdown rows, from a dict of seconds for each column."""
+    for name in columns[0]:
+        print(f"| {name} |", *(f"{column[name]:.3g} |" for column in columns), flush=True)

@@ -114,3 +114,15 @@ def test_bad_input(small, package, name, change, message):
 def test_bad_input_to_prox(package, eta, message):
     with pytest.raises(ValueError, match=message):
         package.prox(eta, [[0, 1]], 0.1, 0.1)
+
+
+def test_each_limit_is_refused_before_anything_else_is_read():
+    X, unreadable = np.eye(2001, 2), [None] * 5001
+    with pytest.raises(ValueError, match="2,001 classes, and the limit is 2,000"):
+        mrlr_cvx.solve(X, np.arange(2001), [], 0.1, 0.1)
+    with pytest.raises(ValueError, match="2,001 classes, and the limit is 2,000"):
+        mrlr_cvx.Hierarchy.from_table({"group": "a", "barcode": np.arange(2001)})
+    with pytest.raises(ValueError, match="5,001 sets, and the limit is 5,000"):
+        mrlr_cvx.solve(X, np.arange(2001) % 2, unreadable, 0.1, 0.1)
+    with pytest.raises(ValueError, match="5,001 sets, and the limit is 5,000"):
+        mrlr_cvx.Hierarchy(unreadable)

@@ -25,14 +25,19 @@ def check_class_count(n_classes: int) -> None:
         )
 
 
+def check_set_count(n_sets: int) -> None:
+    if n_sets > MAX_SETS:
+        raise ValueError(f"There are {n_sets:,} sets, and the limit is {MAX_SETS:,}.")
+
+
 def check_sets(sets: Sets, set_weights: ArrayLike | None, n_classes: int) -> Fusion:
     if not isinstance(sets, Iterable) or isinstance(sets, Mapping | str):
         raise ValueError(
             "sets must be a list of lists of class numbers, such as [[0, 1], [2, 3]], or []."
         )
+    sets = list(sets)
+    check_set_count(len(sets))
     members = [_check_set(index, given, n_classes) for index, given in enumerate(sets)]
-    if len(members) > MAX_SETS:
-        raise ValueError(f"There are {len(members):,} sets, and the limit is {MAX_SETS:,}.")
     weights = check_weights("set_weights", set_weights, len(members), "set")
     return plan_fusion(members, weights, n_classes)
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from mrlr_cvx.inputs import check_penalty
 from mrlr_cvx.messages import listing, suggestion
+from mrlr_cvx.multinomial.checks import check_set_count
 from mrlr_cvx.multinomial.label_table import LabelTable, is_name
 
 
@@ -141,6 +142,7 @@ def _named_members(sets: Any) -> dict[Hashable, list[Hashable]]:
         raise ValueError(f"A hierarchy is a dict of named sets, such as {example}, not {sets!r}.")
     if not isinstance(sets, Mapping):
         sets = {f"set {index}": members for index, members in enumerate(sets)}
+    check_set_count(len(sets))
     named = {}
     for name, given in sets.items():
         listed = isinstance(given, Iterable) and not isinstance(given, str | Mapping)

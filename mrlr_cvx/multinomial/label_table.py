@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from mrlr_cvx.messages import listing, suggestion
+from mrlr_cvx.multinomial.checks import check_class_count
 
 
 class LabelTable:
@@ -28,6 +29,8 @@ class LabelTable:
         finest = [next(reversed(path.values()), None) for path in paths]
         coarse = _coarse_names(paths, finest, table.columns) - set(classes)
         self.classes = sorted({*finest} - coarse - {None}, key=lambda k: (isinstance(k, str), k))
+
+        check_class_count(len(self.classes))
 
         self.levels: dict[Hashable, dict[Hashable, Hashable]] = {}
         self.sets: dict[Hashable, list[Hashable]] = {}
