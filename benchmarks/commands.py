@@ -1,4 +1,4 @@
-"""Time each command in a new process, on a small and a large input, and what a process pays once."""
+"""Time each command in a new process, on a small and a large input, and the one-off costs."""
 
 import json
 import os

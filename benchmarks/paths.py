@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import solvers
+from matplotlib.figure import Figure
 from mrlr_reference.certificate import objective_value
 from mrlr_reference.inputs import make_instance
 from mrlr_reference.problems import MAX_ENTRIES
@@ -98,6 +99,28 @@ def summarise(runs):
         print(f"geometric mean: {np.exp(np.log(ratios).mean()):.0f}")
 
 
+def plot(runs, path):
+    """Time against accuracy. A run that was stopped is an arrow at the top."""
+    workloads = runs.groupby("workload", sort=False)
+    figure = Figure(figsize=(12, 3 * math.ceil(len(workloads) / 4)), layout="constrained")
+    panels = list(figure.subplots(math.ceil(len(workloads) / 4), 4, sharey=True).flat)
+    lines = {}
+    for (name, rows), panel in zip(workloads, panels, strict=False):
+        panel.set(title=name, xscale="log", yscale="log", xlabel="seconds", ylim=(1e-9, 3e-2))
+        panel.axhline(ACCURACY, color="grey", linestyle=":")
+        for solver, own in rows.groupby("solver", sort=False):
+            index = list(LOOSEST).index(solver)
+            style = {"color": f"C{index}", "label": "mrlr-cvx" if solver == "fista" else solver}
+            (lines[solver],) = panel.plot(own["seconds"], own["excess"], "o-", **style)
+            stopped = own["seconds"][own["excess"].isna()]
+            panel.plot(stopped, np.full(len(stopped), 0.04 / 2**index), ">", **style)
+    for panel in panels[len(workloads) :]:
+        panel.remove()
+    figure.supylabel("worst relative excess of the objective")
+    figure.legend(handles=list(lines.values()), loc="lower right", title="▶ stopped unfinished")
+    figure.savefig(path, dpi=80)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -110,7 +133,7 @@ def main():
     parser.add_argument(
         "--enough", type=float, default=math.inf, help="stop a peer this many times slower"
     )
-    parser.add_argument("--out", type=Path, default=Path("paths.csv"))
+    parser.add_argument("--out", type=Path, default="paths.csv", help="a plot goes beside it")
     arguments = parser.parse_args()
 
     peers = solvers.HERE / "peers"
@@ -131,6 +154,7 @@ def main():
             runs.append(run)
             pd.DataFrame(runs).to_csv(arguments.out, index=False, float_format="%.3g")
     summarise(pd.DataFrame(runs))
+    plot(pd.DataFrame(runs), arguments.out.with_suffix(".png"))
 
 
 if __name__ == "__main__":

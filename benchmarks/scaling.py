@@ -1,6 +1,8 @@
-"""The kernels' rate, the cost of λ, two workers against one, and a million cells."""
+"""The kernels' rate, the cost of λ and of reading X, two workers, and a million cells."""
 
 import argparse
+import cProfile
+import pstats
 import subprocess
 import sys
 import tempfile
@@ -22,6 +24,7 @@ import sys, mrlr_cvx.cli
 mrlr_cvx.cli.main(sys.argv[1:])
 print(*(line for line in open("/proc/self/status") if "VmHWM" in line))
 """
+READING = ("_read", "part", "problem", "_rounded")
 
 
 def gradient():
@@ -56,18 +59,36 @@ def fusion():
             print(f"{name}, {kind}: {path(data.sets + extra, 0.02) / plain:.2f} times λ = 0")
 
 
+def reading():
+    """The share of a fit's time that goes on checking the input, and laying out X."""
+    drawn = mrlr_cvx.simulate(3, 1000, nested=True, n_train=100_000, n_test=0, random_state=5)
+    dense, counts = (drawn.train.X, drawn.train.y, drawn.sets), workloads.atlas(1_000_000)
+    for name, (X, y, sets), gamma in [
+        ("dense", dense, 0.01),
+        ("dense", dense, 0.002),
+        ("sparse", (counts.X, counts.y, counts.sets), 0.003),
+    ]:
+        model, profile = MultiresolutionClassifier(sets, gamma, gamma / 2), cProfile.Profile()
+        model.fit(X, y)  # Loads the compiled kernels.
+        taken = seconds(profile.runcall, model.fit, X, y)
+        steps = pstats.Stats(profile).get_stats_profile().func_profiles
+        share = sum(steps[step].cumtime for step in READING if step in steps) / taken
+        print(f"{name}, {model.coef_.any(axis=0).sum()} features: {share:.0%} of {taken:.1f} s")
+
+
 def grid():
-    data, times = workloads.blood_stand_in(), []
-    split = [(np.arange(16_000), np.arange(16_000, 20_000))]
-    for n_jobs in (1, 2):
-        model = MultiresolutionClassifierCV(
-            data.sets, gammas=100, cv=split, n_jobs=n_jobs, verbose=False
-        )
-        if n_jobs == 1:
-            MultiresolutionClassifier(data.sets).fit(data.X, data.y)  # Loads the compiled kernels.
-        times.append(seconds(model.fit, data.X, data.y))
-        print(f"{len(model.cv_results_)} points on {n_jobs} workers: {times[-1]:.1f} s")
-    print(f"two workers: {times[0] / times[1]:.2f} times faster")
+    data = workloads.blood_stand_in()
+    one_split = [(np.arange(16_000), np.arange(16_000, 20_000))]
+    # This loads the compiled kernels.
+    MultiresolutionClassifierCV(data.sets, gammas=5, cv=one_split, n_jobs=2).fit(data.X, data.y)
+    for name, cv in [("five folds", 5), ("one split", one_split)]:
+        model = MultiresolutionClassifierCV(data.sets, gammas=100, cv=cv, verbose=False)
+        compare_workers(f"100 × 5 grid, {name}", model, data)
+
+
+def compare_workers(name, model, data):
+    one, two = (seconds(model.set_params(n_jobs=n).fit, data.X, data.y) for n in (1, 2))
+    print(f"{name}: {one:.1f} s, and {two:.1f} s on two workers: {one / two:.2f} times faster")
 
 
 def atlas():
@@ -79,6 +100,7 @@ def atlas():
         extra = tracemalloc.get_traced_memory()[1] / (data.X.data.nbytes + data.X.indices.nbytes)
         tracemalloc.stop()
         print(f"{n_cells:,} cells: {taken:.1f} s, extra memory {extra:.2f} times the input")
+    compare_workers("1,000,000 cells", model, data)
     query = anndata.AnnData(data.X, {"type": data.y.astype(str)})
     with tempfile.TemporaryDirectory() as folder:
         cells.save(cells.fit(query[:5000], "type", gammas=10, verbose=False), f"{folder}/model.npz")
@@ -89,7 +111,7 @@ def atlas():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (gradient, fusion, grid, atlas)}
+    parts = {part.__name__: part for part in (gradient, fusion, reading, grid, atlas)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     threadpool_limits(1)

@@ -73,10 +73,10 @@ def _largest_move(a: Floats, b: Floats, units: Floats) -> float:
 
 
 @kernel
-def _prox_step(penalty: Penalty, at: _Iterates, units: Floats, step: float, target: float) -> float:
+def _prox_step(penalty: Penalty, at: _Iterates, units: Floats, step: float, error: float) -> float:
     """x⁺ = prox(y − τ∇f(y)). Returns the residual."""
     _combine(at.next_x, 1.0, at.y, -step, at.slope)
-    penalty.prox(at.next_x, step, target * units.min())
+    penalty.prox(at.next_x, step, error)
     return _largest_move(at.next_x, at.y, units) / step
 
 
@@ -116,6 +116,7 @@ def _loop(
     at: _Iterates,
     units: Floats,
     target: float,
+    prox_error: float,
     budget: int,
     step: float,
     alpha: float,
@@ -123,7 +124,7 @@ def _loop(
     """Compiled for one thread, and run by Python where X is shared among several."""
     n_gradients = 0
     while True:
-        residual = _prox_step(penalty, at, units, step, target)
+        residual = _prox_step(penalty, at, units, step, prox_error)
         if residual <= target or n_gradients == budget:
             return n_gradients, residual, step, alpha
         alpha = _add_momentum(at, alpha)
@@ -178,7 +179,7 @@ class Fista:
             budget = max(0, min(per_call, max_iter - n_gradients))
             used, self.residual, self.step, self._alpha = loop(
                 smooth[0], smooth[1], self._penalty, at, self._units,
-                target, budget, self.step, self._alpha,
+                target, target * self._units.min(), budget, self.step, self._alpha,
             )  # fmt: skip
             n_gradients += used
             if self.residual <= target or n_gradients >= max_iter:

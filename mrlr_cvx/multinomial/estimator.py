@@ -61,7 +61,8 @@ class MultiresolutionEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[
                 f"Input y contains NaN: {missing.sum()} labels are missing, first in row "
                 f"{missing.argmax()}. Drop those rows, or label them with a coarse set."
             )
-        X, y = validate_data(self, X, y, **_MATRIX)
+        X, y = validate_data(self, X, y, ensure_all_finite=False, **_MATRIX)
+        X = check_matrix(X)
         check_classification_targets(y)
         weights = check_row_weights(sample_weight, len(y))
         codes, names = pd.factorize(y, sort=True)
@@ -75,7 +76,7 @@ class MultiresolutionEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[
             self.classes_.tolist(), may_lack=[*names.tolist(), *categories, *self.classes_.tolist()]
         )
         masks = self._masks(names)
-        return check_matrix(X), Training(
+        return X, Training(
             labels=Labels.from_masks(codes, masks),
             weights=weights * (masks.sum(axis=1) > 0)[codes],
             sets=list(self.sets_.values()),

@@ -6,12 +6,12 @@ import numpy as np
 
 from mrlr_cvx.engine.arrays import Floats, Indices
 from mrlr_cvx.engine.fusion import fuse, fusion_value
-from mrlr_cvx.engine.jit import inline, kernel
+from mrlr_cvx.engine.jit import kernel
 from mrlr_cvx.engine.penalties import ROUNDING, Multiresolution, row_norm
 from mrlr_cvx.engine.simd import DOUBLES, load, store
 
 
-@inline
+@kernel
 def _fused_norm(
     penalty: Multiresolution, slope: Floats, j: int, s: float, fused: Floats, error: float
 ) -> float:
