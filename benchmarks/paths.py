@@ -78,9 +78,9 @@ def time_workload(name, arguments, commands):
                     "seconds": seconds,
                     "excess": excess,
                 }
-            # Only the faster peer matters, so later ones get no longer than the best so far.
+            # Only the faster peer matters, so later ones get just enough time for the plot.
             if solver != "fista" and excess <= ACCURACY:
-                limit = min(limit, seconds)
+                limit = min(limit, 3 * seconds)
             elif solver == "fista":
                 limit = min(limit, max(30.0, arguments.enough * seconds))
 

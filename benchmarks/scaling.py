@@ -65,7 +65,7 @@ def reading():
     dense, counts = (drawn.train.X, drawn.train.y, drawn.sets), workloads.atlas(1_000_000)
     for name, (X, y, sets), gamma in [
         ("dense", dense, 0.01),
-        ("dense", dense, 0.002),
+        ("dense", dense, 0.0005),
         ("sparse", (counts.X, counts.y, counts.sets), 0.003),
     ]:
         model, profile = MultiresolutionClassifier(sets, gamma, gamma / 2), cProfile.Profile()
