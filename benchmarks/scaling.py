@@ -52,7 +52,7 @@ def fusion():
 
         def path(sets, lam, data=data, top=top):
             arguments = (data.X, data.y, sets, top * np.geomspace(1, 0.01, 100), lam * top)
-            return seconds(mrlr_cvx.solve_path, *arguments, tol=1e-4, repeats=3)
+            return seconds(mrlr_cvx.solve_path, *arguments, tol=1e-4, repeats=10)
 
         plain = path([], 0.0)
         for kind, extra in [("tree", [list(range(6))]), ("crossing", [[2, 3, 4], [5, 6, 9]])]:
@@ -79,8 +79,8 @@ def reading():
 def grid():
     data = workloads.blood_stand_in()
     one_split = [(np.arange(16_000), np.arange(16_000, 20_000))]
-    # This loads the compiled kernels.
-    MultiresolutionClassifierCV(data.sets, gammas=5, cv=one_split, n_jobs=2).fit(data.X, data.y)
+    for n_jobs in (1, 2):  # Loads the compiled kernels.
+        MultiresolutionClassifier(data.sets, 0.002, n_jobs=n_jobs).fit(data.X, data.y)
     for name, cv in [("five folds", 5), ("one split", one_split)]:
         model = MultiresolutionClassifierCV(data.sets, gammas=100, cv=cv, verbose=False)
         compare_workers(f"100 × 5 grid, {name}", model, data)

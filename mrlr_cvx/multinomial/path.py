@@ -13,6 +13,8 @@ from mrlr_cvx.multinomial.solution import Solution, Status
 
 # A far smaller γ is approached through rough fits, which keep the working set small.
 _LARGEST_DROP, _ROUGH_TOL, _MAX_ROUGH_FITS = 0.4, 3e-2, 12
+# A last rough fit, at γ itself, finds the rows that enter before the long run starts.
+_SCOUT_TOL = 1e-2
 # A gradient row shorter than this, on standardised columns, is rounding error.
 _NO_SIGNAL = 1e-14
 # Iterations are cheap if the working set holds under one in this many of X's entries.
@@ -51,6 +53,8 @@ class PathSolver:
             if not 0 < gamma < 0.9 * rough or self._n_iter >= self._max_iter // 2:
                 break
             self._remember(rough, self._minimise(*self._warm_start(rough), rough, _ROUGH_TOL)[0])
+        if self.tol < 0.1 * _SCOUT_TOL and 0 < self._n_iter < self._max_iter // 2:
+            self._remember(gamma, self._minimise(*self._warm_start(gamma), gamma, _SCOUT_TOL)[0])
         bounded = self._problem.penalises_all(gamma)
         minimise = self._minimise if bounded else self._minimise_if_possible
         certificate, status = minimise(*self._warm_start(gamma), gamma, self.tol)
@@ -90,7 +94,7 @@ class PathSolver:
     def _warm_start(self, gamma: float) -> tuple[Indices, Floats]:
         """The working set, and the path so far continued in a line against log γ."""
         (earlier_gamma, earlier), (last_gamma, last) = self._history[0], self._history[-1]
-        drop, reach = min(abs(last_gamma - gamma), 0.2 * gamma), 0.0
+        drop, reach = min(max(abs(last_gamma - gamma), 0.02 * gamma), 0.2 * gamma), 0.0
         # The strong rule: a score seldom rises faster than γ falls.
         wanted = last.scores > gamma - drop
         if earlier_gamma > last_gamma > gamma > 0:
