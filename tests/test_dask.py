@@ -100,9 +100,12 @@ def test_the_data_outlives_every_worker_that_had_it(client):
     data = list(range(1000))
     with joblib.parallel_config(backend="dask"), task_stream(-1, "", False) as stream:
         assert list(stream(operator.getitem, data, [(1,), (2,)])) == [1, 2]
-        pids = set(client.run(os.getpid).values())
-        client.restart_workers(list(client.nthreads()))
-        assert pids.isdisjoint(client.run(os.getpid).values())
+        old, deadline = set(client.nthreads()), time.monotonic() + 60
+        for pid in client.run(os.getpid).values():
+            os.kill(pid, signal.SIGKILL)
+        while len(set(client.nthreads()) - old) < 2:  # Their nannies start new ones.
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
         assert list(stream(operator.getitem, data, [(3,), (4,)])) == [3, 4]
 
 
