@@ -45,7 +45,7 @@ class Certifier:
         self.curvature = list(map(likelihood.Curvature, weights, self._shards))
 
     def certify(self, point: Point, gamma: float, cutoff: float, tol: float) -> Certificate:
-        """Scores above `cutoff` are exact; the gap is good to a small part of `tol`."""
+        """Scores above γ and `cutoff` are exact; the gap is good to a small part of `tol`."""
         point = point.centred().without_zeros()
         rows = padded(point.rows)
         self._problem.design.predict(point.features, point.rows, self._probabilities)
