@@ -1,26 +1,23 @@
-"""CSV and TSV files, read as people save them and written so that text stays text."""
+"""CSV and TSV files, read as people save them."""
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection
 from itertools import islice
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 from pandas.io.common import get_handle
 
-from mrlr_cvx.files import PathLike, atomically
-from mrlr_cvx.messages import suggestion
+from mrlr_cvx.files import PathLike
+from mrlr_cvx.tables.columns import MISSING
 
-MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "NULL"]
 _ID_NAMES = {"", "id", "index", "row", "cell", "barcode", "sample", "unnamed: 0"}
 _SAMPLE_LINES = 60
 _COMMA_DECIMAL = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-_LIKE_A_NUMBER = r"\W{0,2}\d[\d\W]*(?:[eE]\W?\d+)?"
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -29,19 +26,6 @@ class _Format(NamedTuple):
     decimal: str
     header: list[str]
     n_skipped: int
-
-
-def find_column(name: Hashable, columns: Iterable[Hashable]) -> Hashable:
-    """The column of that name, or else the only one that differs from it in case alone."""
-    columns = list(columns)
-    found = [column for column in columns if column == name] or [
-        column for column in columns if str(column).casefold() == str(name).casefold()
-    ]
-    if len(found) > 1:
-        raise ValueError(f"There are {len(found)} columns named {name!r}. Rename all but one.")
-    if not found:
-        raise ValueError(f"There is no column {name!r}. {suggestion(name, columns)}")
-    return found[0]
 
 
 def _is_number(text: str) -> bool:
@@ -147,70 +131,3 @@ def _tidy(table: pd.DataFrame, header: list[str], wanted: set[str], path: PathLi
     else:
         index = pd.RangeIndex(1, len(table) + 1)
     return table.set_axis([header[j] for j in table], axis=1).set_axis(index.rename(None))
-
-
-def _holds_numbers(column: pd.Series) -> bool:
-    if is_numeric_dtype(column) or not (column.dtype == object or column.dtype == "string"):
-        return bool(is_numeric_dtype(column))
-    return bool(column.dropna().astype(str).str.fullmatch(_LIKE_A_NUMBER).mean() > 0.5)
-
-
-def split_numbers(table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The columns of numbers, and the others. A column of mostly numbers stays with the numbers."""
-    numeric = np.array([_holds_numbers(column) for _, column in table.items()], dtype=bool)
-    return table.loc[:, numeric], table.loc[:, ~numeric]
-
-
-def as_labels(values: Iterable[Any], missing: Iterable[Any] = ()) -> pd.Series:
-    """Labels as trimmed text, with 1.0 as "1". Those that are `missing`, in any case, are None."""
-
-    def text(value: Any) -> str:
-        return re.sub(r"^(-?\d+)\.0+$", r"\1", str(value).strip())
-
-    absent = {text(mark).casefold() for mark in missing}
-    codes, distinct = pd.factorize(np.asarray(values, dtype=object))
-    names = [None if n in MISSING or n.casefold() in absent else n for n in map(text, distinct)]
-    return pd.Series(np.array([*names, None], dtype=object)[codes], dtype=object)
-
-
-def as_numbers(table: pd.DataFrame) -> Any:
-    """The table as a finite float matrix, or an error that names the first value that is not."""
-    is_text = ~table.dtypes.map(is_numeric_dtype).to_numpy(dtype=bool)
-    converted = table.apply(pd.to_numeric, errors="coerce") if is_text.any() else table
-    values = converted.to_numpy(dtype=np.float64)
-    if not (finite := np.isfinite(values)).all():
-        i, j = np.unravel_index(finite.argmin(), finite.shape)
-        found = "no value" if pd.isna(table.iat[i, j]) else f"{str(table.iat[i, j])!r}"
-        raise ValueError(
-            f"Row {table.index[i]} has {found} in the column {table.columns[j]!r}. Write a plain "
-            "number there, such as 1234.5, or remove the row."
-        )
-    return values
-
-
-def readable(table: pd.DataFrame) -> pd.DataFrame:
-    """The table with each tuple of names joined into one text."""
-    joined = {
-        name: column.map(lambda names: "; ".join(map(str, names)))
-        for name, column in table.items()
-        if len(column) and isinstance(column.iloc[0], tuple)
-    }
-    return table.assign(**joined)
-
-
-def _as_text(value: Any) -> Any:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    runs = isinstance(value, str) and value.lstrip(" ")[:1] in set("=+-@\t\r\n")
-    return f"'{value}" if runs else value
-
-
-def write_table(table: pd.DataFrame, path: PathLike) -> None:
-    """As CSV, or as TSV if the name says so."""
-    safe = readable(table).apply(
-        lambda column: column if is_numeric_dtype(column) else column.map(_as_text)
-    )
-    safe = safe.rename(columns=_as_text, index=_as_text)
-    with atomically(path) as temporary:
-        safe.to_csv(
-            temporary, sep="\t" if ".tsv" in Path(path).suffixes else ",", float_format="%.6g"
-        )

@@ -1,0 +1,37 @@
+"""CSV and TSV files, written so that text stays text."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from mrlr_cvx.files import PathLike, atomically
+
+
+def readable(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with each tuple of names joined into one text."""
+    joined = {
+        name: column.map(lambda names: "; ".join(map(str, names)))
+        for name, column in table.items()
+        if len(column) and isinstance(column.iloc[0], tuple)
+    }
+    return table.assign(**joined)
+
+
+def _as_text(value: Any) -> Any:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    runs = isinstance(value, str) and value.lstrip(" ")[:1] in set("=+-@\t\r\n")
+    return f"'{value}" if runs else value
+
+
+def write_table(table: pd.DataFrame, path: PathLike) -> None:
+    """As CSV, or as TSV if the name says so."""
+    safe = readable(table).apply(
+        lambda column: column if is_numeric_dtype(column) else column.map(_as_text)
+    )
+    safe = safe.rename(columns=_as_text, index=_as_text)
+    with atomically(path) as temporary:
+        safe.to_csv(
+            temporary, sep="\t" if ".tsv" in Path(path).suffixes else ",", float_format="%.6g"
+        )
