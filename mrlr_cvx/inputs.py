@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from mrlr_cvx.engine.arrays import Floats
+from mrlr_cvx.engine.arrays import Floats, Indices
 
 
 def as_floats(name: str, values: ArrayLike) -> Floats:
@@ -60,6 +60,44 @@ def check_array(
     return array
 
 
+def check_sparse(X: Any) -> None:
+    """Refuse a sparse matrix whose indices point outside it. Anything else passes.
+
+    scipy and the kernels trust the indices, so call this before converting or slicing X.
+    """
+    if not sparse.issparse(X) or X.ndim != 2:
+        return
+    sizes = dict(zip(("row", "column"), X.shape, strict=True))
+    if X.format == "coo":
+        _check_indices(X.row, len(X.data), "row", sizes["row"])
+        _check_indices(X.col, len(X.data), "column", sizes["column"])
+    elif X.format in ("csr", "csc", "bsr"):
+        if X.format == "bsr":
+            sizes = dict(zip(sizes, np.floor_divide(X.shape, X.blocksize), strict=True))
+        outer, inner = ("column", "row") if X.format == "csc" else ("row", "column")
+        _check_indptr(X.indptr, len(X.data), outer, sizes[outer])
+        _check_indices(X.indices, len(X.data), inner, sizes[inner])
+
+
+def _damaged(cause: str) -> ValueError:
+    return ValueError(f"The sparse matrix is damaged: {cause}. Build or copy it again.")
+
+
+def _check_indptr(indptr: Indices, n_stored: int, axis: str, size: int) -> None:
+    if indptr.shape != (size + 1,):
+        raise _damaged(f"its indptr has {indptr.size:,} entries for {size:,} {axis}s")
+    if indptr[0] != 0 or indptr[-1] > n_stored or (indptr[1:] < indptr[:-1]).any():
+        raise _damaged(f"its indptr does not rise from 0 to the {n_stored:,} stored values")
+
+
+def _check_indices(indices: Indices, n_stored: int, axis: str, size: int) -> None:
+    if indices.shape != (n_stored,):
+        raise _damaged(f"it has {indices.size:,} {axis} indices for {n_stored:,} stored values")
+    for index in (indices.min(), indices.max()) if n_stored else ():
+        if not 0 <= index < size:
+            raise _damaged(f"its {axis} indices include {index}, outside 0 to {size - 1}")
+
+
 def check_matrix(X: Any) -> Any:
     """X as a finite float array, or as a CSR array without duplicate entries."""
     X = X if sparse.issparse(X) else as_floats("X", X)
@@ -69,6 +107,7 @@ def check_matrix(X: Any) -> Any:
             "least one column. For a single feature, use X.reshape(-1, 1)."
         )
     if sparse.issparse(X):
+        check_sparse(X)
         X = sparse.csr_array(X)
         X = sparse.csr_array((as_floats("X", X.data), X.indices, X.indptr), shape=X.shape)
         if not X.has_canonical_format:

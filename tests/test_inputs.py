@@ -126,3 +126,31 @@ def test_each_limit_is_refused_before_anything_else_is_read():
         mrlr_cvx.solve(X, np.arange(2001) % 2, unreadable, 0.1, 0.1)
     with pytest.raises(ValueError, match="5,001 sets, and the limit is 5,000"):
         mrlr_cvx.Hierarchy(unreadable)
+
+
+@pytest.mark.parametrize(
+    ("layout", "array", "value", "cause"),
+    [
+        (sparse.csr_array, "indices", 2 * 10**9, "column indices include 2000000000"),
+        (sparse.csr_matrix, "indices", -1, "column indices include -1"),
+        (sparse.csr_array, "indices", 8, "outside 0 to 7"),
+        (sparse.csr_array, "indptr", 2 * 10**9, "indptr"),
+        (sparse.csc_array, "indices", 60, "row indices include 60"),
+        (sparse.csc_matrix, "indptr", -1, "indptr"),
+        (sparse.coo_array, "row", 2 * 10**9, "row indices"),
+        (sparse.coo_matrix, "col", -1, "column indices"),
+        (lambda X: sparse.bsr_array(X, blocksize=(2, 2)), "indices", 4, "column indices"),
+    ],
+)
+def test_a_damaged_sparse_matrix(small, layout, array, value, cause):
+    X, y, sets = layout(small[0]), *small[1:]
+    fitted = mrlr_cvx.MultiresolutionClassifier(sets).fit(X, y)
+    getattr(X, array)[3] = value
+    for call in (
+        lambda: mrlr_cvx.solve(X, y, sets, 0.1, 0.1),
+        lambda: fitted.predict(X),
+        lambda: fitted.fit(X, y),
+        lambda: mrlr_cvx.MultiresolutionClassifierCV(sets).fit(X, y),
+    ):
+        with pytest.raises(ValueError, match=f"damaged.*{cause}"):
+            call()

@@ -14,13 +14,19 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mrlr_cvx.engine.arrays import Floats, Mask
-from mrlr_cvx.inputs import check_matrix, check_row_weights, check_stopping, check_weights
+from mrlr_cvx.inputs import (
+    check_matrix,
+    check_row_weights,
+    check_sparse,
+    check_stopping,
+    check_weights,
+)
 from mrlr_cvx.messages import listing, suggestion
 from mrlr_cvx.multinomial.checks import check_class_count
-from mrlr_cvx.multinomial.hierarchy import Hierarchy
-from mrlr_cvx.multinomial.label_table import is_name
+from mrlr_cvx.multinomial.hierarchy import RENUMBERING, Hierarchy
 from mrlr_cvx.multinomial.labels import Labels
 from mrlr_cvx.multinomial.reading import model_size, resolution_table
+from mrlr_cvx.multinomial.renumbering import classes_behind
 from mrlr_cvx.multinomial.screening import RANKINGS
 from mrlr_cvx.multinomial.solution import Solution
 from mrlr_cvx.multinomial.training import Part, Training
@@ -61,6 +67,7 @@ class MultiresolutionEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[
                 f"Input y contains NaN: {missing.sum()} labels are missing, first in row "
                 f"{missing.argmax()}. Drop those rows, or label them with a coarse set."
             )
+        check_sparse(X)
         X, y = validate_data(self, X, y, ensure_all_finite=False, **_MATRIX)
         X = check_matrix(X)
         check_classification_targets(y)
@@ -157,6 +164,7 @@ class MultiresolutionEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[
 
     def _predictor(self, X: Any) -> Floats:
         check_is_fitted(self)
+        check_sparse(X)
         X = validate_data(self, X, reset=False, **_MATRIX)
         z: Floats = X[:, self.support_] @ self.coef_[:, self.support_].T + self.intercept_
         return z
