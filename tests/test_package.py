@@ -2,6 +2,7 @@
 
 import ast
 import os
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from numpy.testing import assert_array_equal
 
 import mrlr_cvx
 from mrlr_cvx.cli import main
+from mrlr_cvx.mixture.step import Data
 
 ROOT = Path(__file__).parent.parent
 FIT = """
@@ -82,10 +84,42 @@ def test_no_writable_cache_folder():
     assert python(code, NUMBA_CACHE_LOCATOR_CLASSES="IPythonCacheLocator").strip() == "[1.5 2. ]"
 
 
-def test_a_processor_with_no_vector_extensions(tmp_path):
-    code = FIT + "print(fit().objective)"
+def test_a_processor_with_no_vector_extensions(small, tmp_path):
+    """It fits, and it reads a mixture's data that this processor has used and sent."""
+    data = Data(small[0], small[0][:, 0])
+    assert len(data.padded_y) == data.design.n_padded_rows
+    (tmp_path / "data").write_bytes(pickle.dumps(data))
+    code = FIT + f"""
+import pathlib, pickle
+from mrlr_cvx.engine.arrays import aligned_zeros
+data = pickle.loads(pathlib.Path({str(tmp_path / "data")!r}).read_bytes())
+z = aligned_zeros((len(data.padded_y), 8))
+data.design.predict(np.arange(8), np.ones((9, 1)), z)
+assert np.allclose(z[:60, 0], 1 + data.X.sum(axis=1))
+print(fit().objective)
+"""  # fmt: skip
     generic = python(code, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))
     assert float(generic) == pytest.approx(float(python(code)), rel=1e-9)
+
+
+def test_without_the_compiler_a_model_predicts_and_a_fit_says_what_it_needs(small, tmp_path):
+    X, y, sets = small
+    model = mrlr_cvx.MultiresolutionClassifier(sets).fit(X, y)
+    (tmp_path / "model").write_bytes(pickle.dumps((model, X, y)))
+    code = f"""
+import pathlib, pickle
+from mrlr_cvx import *
+model, X, y = pickle.loads(pathlib.Path({str(tmp_path / "model")!r}).read_bytes())
+print(model.score(X, y))
+for estimator in (model, MultiresolutionClassifierCV(), NestedMixtureRegression()):
+    try:
+        estimator.fit(X, y)
+    except RuntimeError as error:
+        print(error)
+"""
+    score, *errors = python(code, NUMBA_DISABLE_JIT="1").splitlines()
+    assert float(score) == model.score(X, y)
+    assert ["NUMBA_DISABLE_JIT" in error for error in errors] == [True] * 3
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

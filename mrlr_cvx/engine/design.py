@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from copy import copy
 from itertools import repeat
 from typing import Any
 
@@ -20,6 +19,7 @@ from mrlr_cvx.engine.arrays import (
     round_up,
 )
 from mrlr_cvx.engine.gradient import multiply, standardised
+from mrlr_cvx.engine.jit import for_this_processor
 from mrlr_cvx.engine.matrices import Matrix, Panels
 from mrlr_cvx.engine.packing import (
     centre_panels,
@@ -42,6 +42,7 @@ _SMALL = 20_000
 _CONSTANT = 1e-13
 
 
+@for_this_processor
 class Design(ABC):
     """`mean` and `sd` are weighted, without n − 1. A constant column has sd exactly 0."""
 
@@ -109,8 +110,8 @@ class DenseDesign(Design):
 
     def with_outputs(self, n_outputs: int) -> "DenseDesign":
         """The same stored matrix, for a predictor with another number of columns."""
-        design = copy(self)
-        design.n_outputs = n_outputs
+        design = object.__new__(DenseDesign)  # `copy` goes through pickling's protocol.
+        vars(design).update(vars(self), n_outputs=n_outputs)
         return design
 
     def _matrices(self, features: Indices, dtype: np.dtype[Any]) -> Sequence[Matrix]:

@@ -5,7 +5,7 @@ import hashlib
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import numba
 from numba.extending import overload_method, register_jitable
@@ -24,6 +24,8 @@ _method_names: set[str] = set()
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
+    if numba.config.DISABLE_JIT:  # The vector instructions have no meaning in plain Python.
+        return cast(Function, _ask_for_the_compiler)
     # numba watches only the kernel's own file, and names its cache after the function.
     # The digest in the name makes an edit to a callee in the engine count too.
     function.__qualname__ += f"_{_ENGINE_DIGEST}"
@@ -33,9 +35,29 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+def _ask_for_the_compiler(*arguments: Any) -> NoReturn:
+    raise RuntimeError(
+        "Fitting needs numba's compiler, which NUMBA_DISABLE_JIT has turned off. Unset that "
+        "variable and start again. A model that is already fitted predicts without it."
+    )
+
+
 def inline(function: Function) -> Function:
     """Compile a function into the kernels that call it."""
     return cast(Function, register_jitable(**INLINED)(function))
+
+
+def for_this_processor(cls: Class) -> Class:
+    """Refuse pickling. A processor with another TILE would read the arrays out of bounds."""
+
+    def refuse(self: Any) -> NoReturn:
+        raise TypeError(
+            f"A {type(self).__name__} is laid out for this processor, and cannot be pickled. "
+            "Send the plain arrays, and build it where it is used."
+        )
+
+    cls.__reduce__ = refuse  # type: ignore[method-assign, assignment]
+    return cls
 
 
 def with_methods(cls: Class) -> Class:
@@ -44,7 +66,7 @@ def with_methods(cls: Class) -> Class:
         if inspect.isfunction(member) and name[0] != "_" and name not in _method_names:
             _method_names.add(name)
             _register_method(name, inspect.signature(member))
-    return cls
+    return for_this_processor(cls)
 
 
 def _register_method(name: str, signature: inspect.Signature) -> None:

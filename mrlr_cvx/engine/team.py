@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any, TypeVar
 
+from mrlr_cvx.engine.jit import for_this_processor
 from mrlr_cvx.engine.simd import TILE
 
 Result = TypeVar("Result")
@@ -13,6 +14,7 @@ Result = TypeVar("Result")
 _LEAST_WORK = 2e7
 
 
+@for_this_processor
 class Team:
     def __init__(self, n_threads: int, n_padded_rows: int, work: float) -> None:
         n_blocks = n_padded_rows // TILE

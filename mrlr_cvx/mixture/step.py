@@ -1,6 +1,8 @@
 """The M-step: a weighted group lasso, on the same FISTA engine as the classifier."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -15,15 +17,29 @@ _MAX_ITER = 20_000
 
 
 class Data:
-    """Standardised X, in which a constant column is zero, and y as given."""
+    """Only the given X and y are pickled. Each process lays them out for its own processor."""
 
     def __init__(self, X: Floats, y: Floats) -> None:
-        self.design = DenseDesign(X, np.full(len(X), 1 / len(X)), 1, 1)
-        self.X = np.subtract(X, self.design.mean, order="F")
-        self.X *= self.design.inverse_sd
-        self.y = y
+        self._given_X, self.y = X, y
         self.n_rows, self.n_features = X.shape
-        self.padded_y = np.pad(y, (0, self.design.n_padded_rows - len(y)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Data, (self._given_X, self.y)
+
+    @cached_property
+    def design(self) -> DenseDesign:
+        return DenseDesign(self._given_X, np.full(self.n_rows, 1 / self.n_rows), 1, 1)
+
+    @cached_property
+    def X(self) -> Floats:
+        """Standardised, and zero in a constant column."""
+        X: Floats = np.subtract(self._given_X, self.design.mean, order="F")
+        X *= self.design.inverse_sd
+        return X
+
+    @cached_property
+    def padded_y(self) -> Floats:
+        return np.pad(self.y, (0, self.design.n_padded_rows - self.n_rows))
 
 
 @dataclass(frozen=True)
