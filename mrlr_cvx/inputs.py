@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import sys
 from typing import Any
 
 import numpy as np
@@ -159,8 +160,21 @@ def check_row_weights(weights: ArrayLike | None, n_rows: int) -> Floats:
     return array
 
 
+def _configured_jobs() -> Any:
+    """The n_jobs of `joblib.parallel_config`, where it counts this machine's cores."""
+    if "joblib" not in sys.modules:  # Then nothing is configured.
+        return None
+    from joblib.parallel import get_active_backend
+
+    backend, n_jobs = get_active_backend(prefer=None)
+    # Dask's counts a cluster's workers, and is −1 inside each of their tasks.
+    return None if hasattr(backend, "client") else n_jobs
+
+
 def count_threads(n_jobs: Any) -> int:
-    """joblib's reading of n_jobs, but never more threads than cores, and 1 by default."""
+    """joblib's reading of n_jobs, but never more threads than cores."""
+    if n_jobs is None:
+        n_jobs = _configured_jobs()
     if n_jobs is None:
         return 1
     if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:

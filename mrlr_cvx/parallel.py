@@ -34,9 +34,13 @@ def task_stream(
         total=0, desc=description, unit="task", disable=not verbose, delay=2, leave=False,
         mininterval=refresh,
     )  # fmt: skip
-    client = getattr(get_active_backend(prefer)[0], "client", None)  # Only Dask's backend has one.
+    if n_jobs is None:  # joblib forgets the configured number once threads are preferred.
+        n_jobs = get_active_backend(prefer=None)[1]
+    backend = get_active_backend(prefer)[0]
+    client = getattr(backend, "client", None)  # Only Dask's backend has one.
+    return_as = "generator" if backend.supports_return_generator else "list"
     sent: dict[int, Any] = {}
-    with bar, ExitStack() as stack, Parallel(n_jobs, prefer=prefer, return_as="generator") as run:
+    with bar, ExitStack() as stack, Parallel(n_jobs, prefer=prefer, return_as=return_as) as run:
 
         def bind(function: Callable[..., Result], data: Any) -> Callable[..., Any]:
             if client is None:

@@ -85,6 +85,7 @@ def solve(
     sample_weight : the weights of the mean over rows
     warm_start : anything with a `beta` and an `intercept`, such as an earlier solution
     n_jobs : threads that share the rows of a large X; −1 for all cores
+        By default 1, or the number in `joblib.parallel_config`.
     """
     gamma, lam = check_penalty("gamma", gamma), check_penalty("lam", lam)
     check_stopping(tol, max_iter)

@@ -42,6 +42,7 @@ class MultiresolutionClassifierCV(MultiresolutionEstimator):
     tol, cv_tol : the duality gap of the final fit, and of the fits inside the folds
     store_cv_proba : keep each row's held-out probabilities at the chosen point, in `cv_proba_`
     n_jobs : the number of joblib workers, which are threads unless joblib is told otherwise
+        By default 1, or the number in `joblib.parallel_config`.
     verbose : show a progress bar once the search has run for two seconds
     random_state : the seed of the folds
 

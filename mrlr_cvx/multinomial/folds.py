@@ -106,8 +106,8 @@ def continue_path(
 ) -> Trace:
     """Fit and score the `gammas` that `trace` has not reached in that fold."""
     X, training, fold = splits.X, splits.training, splits.folds[index]
-    problem = training.problem(X, fold.train)
-    solver, held_out = PathSolver(problem, lam, *stopping), _HeldOut(X, training, fold)
+    problem = training.problem(X, fold.train, n_jobs=1)  # The folds already share the cores.
+    solver, held_out = PathSolver(problem, lam, *stopping), _HeldOut(splits, index, problem.shares)
     if trace.last is not None:
         solver.start_from(problem.to_point(trace.last.beta, trace.last.intercept), trace.last.gamma)
     for gamma in gammas[len(trace.scores) :]:
@@ -123,7 +123,7 @@ def held_out_predictor(
 ) -> Floats:
     """The linear predictor of the test rows, with −inf for classes that the fit never saw."""
     X, training, fold = splits.X, splits.training, splits.folds[index]
-    solution = PathSolver(training.problem(X, fold.train), lam, *stopping).fit(gamma)
+    solution = PathSolver(training.problem(X, fold.train, n_jobs=1), lam, *stopping).fit(gamma)
     z = np.full((len(fold.test), training.labels.n_classes), -np.inf)
     z[:, fold.train.classes] = fold.train.of(X, fold.test) @ solution.beta + solution.intercept
     return z

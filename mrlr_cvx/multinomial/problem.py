@@ -40,7 +40,7 @@ class Problem:
         sample_weight: ArrayLike | None = None,
         *,
         standardize: bool = False,
-        n_jobs: int | None = None,
+        n_jobs: int | None = 1,
     ) -> None:
         X = check_matrix(X)
         labels = y if isinstance(y, Labels) else check_labels(y, X.shape[0])
