@@ -74,10 +74,13 @@ class MultiresolutionEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[
         weights = check_row_weights(sample_weight, len(y))
         codes, names = pd.factorize(y, sort=True)
         check_class_count(len(names))
-        weights *= self._class_weights(names, codes, weights)[codes]
 
         given = () if self.hierarchy is None else self.hierarchy
         self.hierarchy_ = given if isinstance(given, Hierarchy) else Hierarchy(given)
+        meant = names.tolist()
+        if classes := classes_behind(names, categories, self.hierarchy_):
+            self.hierarchy_, meant = self.hierarchy_.numbered(classes), [classes[k] for k in meant]
+        weights *= self._class_weights(meant, codes, weights)[codes]
         self.classes_ = self._fine_classes(names[np.bincount(codes, weights) > 0])
         self.sets_ = self.hierarchy_.index_sets(
             self.classes_.tolist(), may_lack=[*names.tolist(), *categories, *self.classes_.tolist()]
@@ -96,16 +99,17 @@ class MultiresolutionEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[
             screen_by=self.screen_by,
         )
 
-    def _class_weights(self, names: NDArray[Any], codes: NDArray[Any], weights: Floats) -> Floats:
+    def _class_weights(self, names: list[Any], codes: NDArray[Any], weights: Floats) -> Floats:
         weighted = np.bincount(codes, weights) > 0
         factors, rows = np.zeros(len(names)), weights > 0
         if isinstance(self.class_weight, dict):
-            known = {*names.tolist(), *getattr(self.hierarchy, "classes", ())}
-            given = {name: self.class_weight.get(name, 1.0) for name in names.tolist()}
+            known = {*names, *getattr(self.hierarchy, "classes", ())}
+            given = {name: self.class_weight.get(name, 1.0) for name in names}
             if (unknown := self.class_weight.keys() - known) and given.keys() - self.class_weight:
                 wrong = unknown.pop()
                 raise ValueError(
                     f"class_weight names no class {wrong!r}. {suggestion(wrong, given)}"
+                    + (f" {RENUMBERING}" if isinstance(names[0], int) else "")
                 )
             return check_weights("class_weight", list(given.values()), len(names), "class")
         factors[weighted] = compute_class_weight(
@@ -120,9 +124,7 @@ class MultiresolutionEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[
         """The labels that are not sets. A set is a class too if none of its own is labelled."""
         present, sets = set(names.tolist()), self.hierarchy_.sets
         coarse = [
-            is_name(name)
-            and name not in sets.get(name, [name])
-            and not present.isdisjoint(sets[name])
+            self.hierarchy_.is_coarse(name) and not present.isdisjoint(sets[name])
             for name in names.tolist()
         ]
         classes: NDArray[Any] = names[~np.array(coarse, dtype=bool)]
@@ -131,11 +133,7 @@ class MultiresolutionEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[
                 f"y has only one class, {listing(classes)}, among the rows of positive weight. "
                 "Give rows of two or more classes."
             )
-        if lacking := [
-            name
-            for name in classes.tolist()
-            if is_name(name) and name not in sets.get(name, [name])
-        ]:
+        if lacking := list(filter(self.hierarchy_.is_coarse, classes.tolist())):
             raise ValueError(
                 f"The label {lacking[0]!r} names a set, but no row is labelled with one of its "
                 "classes. Label some, or remove the set to make it a class."

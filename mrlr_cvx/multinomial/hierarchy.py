@@ -12,6 +12,11 @@ from mrlr_cvx.messages import listing, suggestion
 from mrlr_cvx.multinomial.checks import check_set_count
 from mrlr_cvx.multinomial.label_table import LabelTable, is_name
 
+RENUMBERING = (
+    "scikit-learn's wrappers, such as cross_val_predict, voting, stacking and bagging, renumber y "
+    "from 0. Inside one, list exactly the classes of y in Hierarchy(..., classes=)."
+)
+
 
 class Hierarchy:
     """Coarse sets, which may nest, cross, and leave classes out.
@@ -26,6 +31,7 @@ class Hierarchy:
         The weight of a set in the penalty; 1 by default.
     classes : classes that are known to exist
         A fit accepts that these have no rows. Any other member without rows is taken for a typo.
+        List them all inside a scikit-learn wrapper that renumbers y, such as cross_val_predict.
 
     Attributes
     ----------
@@ -50,6 +56,20 @@ class Hierarchy:
         self._known = tuple(classes)
         members = (member for members in self.sets.values() for member in members)
         self.classes = tuple(dict.fromkeys([*self._known, *members]))
+
+    @property
+    def listed(self) -> tuple[Hashable, ...]:
+        """The classes that were given as `classes`."""
+        return self._known
+
+    def is_coarse(self, label: Hashable) -> bool:
+        """Whether the label names a set, and not a class."""
+        return is_name(label) and label not in self.sets.get(label, [label])
+
+    def numbered(self, classes: Sequence[Hashable]) -> "Hierarchy":
+        """The same sets, with each class replaced by its position in `classes`."""
+        sets = self.index_sets(classes)
+        return Hierarchy(sets, weights=self.weights, classes=range(len(classes)))
 
     @classmethod
     def from_table(
@@ -86,10 +106,12 @@ class Hierarchy:
         for name, members in self.sets.items():
             for member in members:
                 if member not in allowed:
+                    are_numbers = all(isinstance(label, int) for label in position)
                     raise ValueError(
                         f"The set {name!r} has the member {member!r}, which is neither a class of "
                         f"y nor a set. {suggestion(member, [*position, *self.sets])} If it is a "
                         "class with no rows here, list it in Hierarchy(..., classes=)."
+                        + (f" {RENUMBERING}" if are_numbers else "")
                     )
         found = {
             name: [position[member] for member in members if member in position]
