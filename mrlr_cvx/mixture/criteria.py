@@ -4,11 +4,14 @@ import math
 from functools import cache
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtri, logsumexp
 
 from mrlr_cvx.engine.arrays import Floats
 from mrlr_cvx.mixture.penalty import Penalty
-from mrlr_cvx.mixture.state import State
+from mrlr_cvx.mixture.state import State, log_joint
+
+# A held-out row counts as having at least this density, in units of the sd of y.
+_LEAST_DENSITY = 1e-5
 
 
 def bic(state: State, log_likelihoods: Floats, n_rows: int) -> float:
@@ -26,6 +29,13 @@ def bic(state: State, log_likelihoods: Floats, n_rows: int) -> float:
     )
     complexity = n_parameters * math.log(n_rows) + n_variables * math.log(len(totals))
     return float(complexity - 2 * n_rows * log_likelihoods.sum())
+
+
+def held_out_deviance(state: State, residuals: Floats) -> float:
+    """−2 log L over all levels. Each row's term has a bound, so that no few rows rule the sum."""
+    joint = log_joint(state, residuals)
+    by_row = [logsumexp(joint[level], axis=0) for level in state.layout.levels]
+    return float(-2 * np.maximum(by_row, math.log(_LEAST_DENSITY)).sum())
 
 
 def shrinkage_credit(state: State, penalty: Penalty, n_rows: int) -> float:

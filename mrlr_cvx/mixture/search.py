@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from mrlr_cvx.mixture.criteria import bic, is_collapsed, shrinkage_credit
+from mrlr_cvx.mixture.criteria import bic, held_out_deviance, is_collapsed, shrinkage_credit
 from mrlr_cvx.mixture.em import EM, Setting
 from mrlr_cvx.mixture.exploration import Exploration
 from mrlr_cvx.mixture.penalty import Penalty
@@ -91,14 +91,10 @@ class MixtureSearch:
         )
 
     def _score(self, state: State, penalty: Penalty | None = None) -> float:
-        """BIC, or −2 times the held-out log-likelihood."""
+        """BIC, or the held-out deviance."""
         data = self._whole.data
         residuals = self._on_all_rows(state).residuals(data.X, data.y)
         if not self._test.any():
             credit = shrinkage_credit(state, penalty, data.n_rows) if penalty else 0.0
             return bic(state, expectation(state, residuals).log_likelihoods, data.n_rows) - credit
-        return float(
-            -2
-            * self._test.sum()
-            * expectation(state, residuals[:, self._test]).log_likelihoods.sum()
-        )
+        return held_out_deviance(state, residuals[:, self._test])

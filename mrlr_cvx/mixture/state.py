@@ -48,10 +48,15 @@ class Posterior(NamedTuple):
     log_likelihoods: Floats  # The mean over rows, for each level.
 
 
+def log_joint(state: State, residuals: Floats) -> Floats:
+    """log πₖ N(residualᵢₖ; 0, varianceₖ): components × rows"""
+    offsets = np.log(state.proportions) - 0.5 * np.log(2 * math.pi * state.variances)
+    return np.asarray(offsets[:, None] - residuals**2 * (0.5 / state.variances)[:, None])
+
+
 def expectation(state: State, residuals: Floats) -> Posterior:
     """rᵢₖ ∝ πₖ N(residualᵢₖ; 0, varianceₖ), level by level."""
-    offsets = np.log(state.proportions) - 0.5 * np.log(2 * math.pi * state.variances)
-    joint = offsets[:, None] - residuals**2 * (0.5 / state.variances)[:, None]
+    joint = log_joint(state, residuals)
     log_likelihoods = np.empty(len(state.layout.levels))
     for index, level in enumerate(state.layout.levels):
         top = joint[level].max(axis=0)

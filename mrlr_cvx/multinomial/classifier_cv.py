@@ -26,6 +26,8 @@ from mrlr_cvx.parallel import Stream, task_stream
 class MultiresolutionClassifierCV(MultiresolutionEstimator):
     """`MultiresolutionClassifier`, with γ and λ chosen by held-out deviance and a final refit.
 
+    Each held-out row's deviance has a bound, so that a few wild rows cannot decide the choice.
+
     Parameters
     ----------
     hierarchy, standardize, feature_weights, class_weight, screen, screen_by, max_iter

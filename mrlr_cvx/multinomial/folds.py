@@ -13,9 +13,12 @@ from mrlr_cvx.multinomial.path import PathSolver
 from mrlr_cvx.multinomial.reading import model_size
 from mrlr_cvx.multinomial.solution import Solution
 from mrlr_cvx.multinomial.training import Part, Training
+from mrlr_cvx.multinomial.wild_values import wild_values
 
 # A path stops when this many points in a row are this much above its best deviance.
 RISING_POINTS, _RISE = 3, 0.02
+# A held-out row counts as having at least this share of its likelihood with no features.
+_LEAST_LIKELIHOOD = 1e-4
 
 
 @dataclass(frozen=True)
@@ -24,13 +27,16 @@ class Fold:
     test: Indices
 
 
-@dataclass(frozen=True)
 class Splits:
     """The data that every task of a search shares."""
 
-    X: Any
-    training: Training
-    folds: list[Fold]
+    def __init__(self, X: Any, training: Training, folds: list[Fold]) -> None:
+        self.X, self.training, self.folds = X, training, folds
+        self.scored = [training.informative(fold.test, fold.train.classes) for fold in folds]
+        self.wild = [
+            wild_values(fold.train.of(X), fold.train.of(X, rows))
+            for fold, rows in zip(folds, self.scored, strict=True)
+        ]
 
 
 def without_unused_columns(X: Any, training: Training, folds: list[Fold]) -> Splits:
@@ -48,7 +54,7 @@ def without_unused_columns(X: Any, training: Training, folds: list[Fold]) -> Spl
 
 
 class Score(NamedTuple):
-    deviance: float  # −2 × the mean log-likelihood, over rows whose class the fit knows.
+    deviance: float  # −2 × the mean bounded log-likelihood, over rows whose class the fit knows.
     deviance_se: float  # From the spread between rows.
     accuracy: float
     n_features: int
@@ -69,21 +75,33 @@ def is_rising(deviances: Sequence[float]) -> bool:
 
 
 class _HeldOut:
-    def __init__(self, X: Any, training: Training, fold: Fold) -> None:
-        rows = training.informative(fold.test, fold.train.classes)
-        held_out = fold.train.of(X, rows)
+    """Scores a fold's fits. Each row's deviance has a bound, so that no few rows rule the mean."""
+
+    def __init__(self, splits: Splits, index: int, class_shares: Floats) -> None:
+        training, fold, rows = splits.training, splits.folds[index], splits.scored[index]
+        held_out = fold.train.of(splits.X, rows)
         self._X = held_out.tocsc() if sparse.issparse(held_out) else np.asfortranarray(held_out)
         self._allowed = training.labels.targets[:, fold.train.classes][training.labels.codes[rows]]
+        self._wild, self._null_likelihood = splits.wild[index], self._allowed @ class_shares
         self._weights = training.weights[rows] / training.weights[rows].sum()
         # A row of a class that the fit never saw is wrong at every point of the grid.
         self._reachable = training.weights[rows].sum() / training.weights[fold.test].sum()
+
+    def _least_likelihood(self, solution: Solution) -> Floats:
+        least: Floats = _LEAST_LIKELIHOOD * self._null_likelihood
+        if self._wild.nnz:
+            # A wild value would reach the bound as soon as its feature enters, before the other
+            # rows have gained anything. So its row does no worse than with no features.
+            rows = self._wild[:, solution.support].indices
+            least[rows] = self._null_likelihood[rows]
+        return least
 
     def score(self, solution: Solution) -> Score:
         z = self._X[:, solution.support] @ solution.support_beta + solution.intercept
         best = z.argmax(axis=1)
         odds = np.exp(np.maximum(z - z[np.arange(len(z)), best, None], -700.0))
         likelihood = np.einsum("ik,ik->i", odds, self._allowed) / np.einsum("ik->i", odds)
-        deviances = -2.0 * np.log(likelihood)
+        deviances = -2.0 * np.log(np.maximum(likelihood, self._least_likelihood(solution)))
         deviance = float(self._weights @ deviances)
         return Score(
             deviance=deviance,
