@@ -31,9 +31,10 @@ class MultiresolutionClassifier(MultiresolutionEstimator):
         `coef_` is in the units of X either way.
     feature_weights : a multiplier of each feature's penalties; 0 frees it, and inf excludes it
     class_weight : {class: weight} or "balanced"
-    screen : fit only this many features, those that vary most between classes
+    screen : fit only this many features
+        They are each class's and set's best markers, and those that vary most between classes.
     screen_by : rank them by that variance's "share" of their whole, or by the "variance" itself
-        The second suits features in one unit, such as log expression.
+        The second suits features in one unit, such as log expression. Or give a score for each.
     tol, max_iter, n_jobs : as in `mrlr_cvx.solve`
 
     Attributes
@@ -58,7 +59,7 @@ class MultiresolutionClassifier(MultiresolutionEstimator):
         feature_weights: ArrayLike | None = None,
         class_weight: Any = None,
         screen: int | None = None,
-        screen_by: Literal["share", "variance"] = "share",
+        screen_by: Literal["share", "variance"] | ArrayLike = "share",
         tol: float = TOL,
         max_iter: int = MAX_ITER,
         n_jobs: int | None = None,

@@ -69,7 +69,7 @@ class MultiresolutionClassifierCV(MultiresolutionEstimator):
         feature_weights: ArrayLike | None = None,
         class_weight: Any = None,
         screen: int | None = None,
-        screen_by: Literal["share", "variance"] = "share",
+        screen_by: Literal["share", "variance"] | ArrayLike = "share",
         tol: float = TOL,
         cv_tol: float = 3e-3,
         max_iter: int = MAX_ITER,

@@ -27,7 +27,7 @@ from mrlr_cvx.multinomial.hierarchy import RENUMBERING, Hierarchy
 from mrlr_cvx.multinomial.labels import Labels
 from mrlr_cvx.multinomial.reading import model_size, resolution_table
 from mrlr_cvx.multinomial.renumbering import classes_behind
-from mrlr_cvx.multinomial.screening import RANKINGS
+from mrlr_cvx.multinomial.screening import check_ranking
 from mrlr_cvx.multinomial.solution import Solution
 from mrlr_cvx.multinomial.training import Part, Training
 
@@ -40,7 +40,7 @@ class MultiresolutionEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[
     class_weight: Any
     standardize: bool
     screen: int | None
-    screen_by: str
+    screen_by: str | ArrayLike
     tol: float
     max_iter: int
 
@@ -59,8 +59,6 @@ class MultiresolutionEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[
             isinstance(self.screen, numbers.Integral) and self.screen > 0
         ):
             raise ValueError(f"screen must be None or a number of features, not {self.screen!r}.")
-        if self.screen_by not in RANKINGS:
-            raise ValueError(f"screen_by must be 'share' or 'variance', not {self.screen_by!r}.")
         categories = getattr(getattr(y, "dtype", None), "categories", ())
         if y is not None and (missing := pd.isna(np.asarray(y, dtype=object))).any():
             raise ValueError(
@@ -96,7 +94,7 @@ class MultiresolutionEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[
             ),
             standardize=bool(self.standardize),
             screen=self.screen,
-            screen_by=self.screen_by,
+            screen_by=check_ranking(self.screen_by, X.shape[1]),
         )
 
     def _class_weights(self, names: list[Any], codes: NDArray[Any], weights: Floats) -> Floats:

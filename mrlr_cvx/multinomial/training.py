@@ -8,7 +8,7 @@ import numpy as np
 from mrlr_cvx.engine.arrays import Floats, Indices
 from mrlr_cvx.multinomial.labels import Labels
 from mrlr_cvx.multinomial.problem import Problem
-from mrlr_cvx.multinomial.screening import RANKINGS
+from mrlr_cvx.multinomial.screening import RANKINGS, marker_scores, screened
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Training:
     feature_weights: Floats
     standardize: bool
     screen: int | None
-    screen_by: str
+    screen_by: str | Floats
 
     def part(self, X: Any, rows: Indices | None = None) -> Part:
         """Leave out the classes these rows lack, rows that then say nothing, and weak columns."""
@@ -44,12 +44,16 @@ class Training:
         rows = self.informative(rows, classes)
         features = np.arange(X.shape[1])
         if self.screen is not None and self.screen < X.shape[1] and len(rows):
-            weights = np.bincount(rows, self.weights[rows], X.shape[0])
-            variance = RANKINGS[self.screen_by](X, self.labels, weights)
-            variance[self.feature_weights == 0] = np.inf
-            variance[np.isinf(self.feature_weights)] = -np.inf
-            features = np.sort(np.argsort(-variance, kind="stable")[: self.screen])
+            features = self._screened(X, np.bincount(rows, self.weights[rows], X.shape[0]))
         return Part(rows, features, classes)
+
+    def _screened(self, X: Any, weights: Floats) -> Indices:
+        assert self.screen is not None
+        by = self.screen_by
+        ranking = RANKINGS[by](X, self.labels, weights) if isinstance(by, str) else by.copy()
+        ranking[self.feature_weights == 0] = np.inf
+        ranking[np.isinf(self.feature_weights)] = -np.inf
+        return screened(ranking, marker_scores(X, self.labels, weights, self.sets), self.screen)
 
     def informative(self, rows: Indices, classes: Indices) -> Indices:
         """Those of the rows that have weight, and may be one of the classes."""
