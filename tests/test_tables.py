@@ -59,3 +59,16 @@ def test_formulas_stay_text(tmp_path):
         pd.DataFrame({"+a": ["=1+1", "T"], "b": [-1.5, 2]}, ["@x", "y"]), tmp_path / "t.csv"
     )
     assert (tmp_path / "t.csv").read_text().splitlines() == [",'+a,b", "'@x,'=1+1,-1.5", "y,T,2"]
+
+
+def test_a_table_from_r_with_spaces_and_a_total(tmp_path):
+    rows = [f'"r{i}" {i} {i / 2} "b c"' for i in range(5)]
+    content = "\n".join(['"x" "y" "kind"', *rows, '"Summe" 10 5 NA'])
+    assert read(tmp_path, content) == ([[i, i / 2] for i in range(5)], ["b c"] * 5)
+
+
+def test_ids_are_not_values_but_measurements_are():
+    table = pd.DataFrame(
+        {"x": 1, "patient_id": [3, 9, 4], "sample": [0.5, 1.5, 2.5], "BID": [1, 2, 3]}
+    )
+    assert split_numbers(table)[1].columns.tolist() == ["patient_id"]
