@@ -76,7 +76,7 @@ def check_sparse(X: Any) -> None:
         if X.format == "bsr":
             sizes = dict(zip(sizes, np.floor_divide(X.shape, X.blocksize), strict=True))
         outer, inner = ("column", "row") if X.format == "csc" else ("row", "column")
-        _check_indptr(X.indptr, len(X.data), outer, sizes[outer])
+        check_indptr(X.indptr, len(X.data), outer, sizes[outer])
         _check_indices(X.indices, len(X.data), inner, sizes[inner])
 
 
@@ -84,7 +84,7 @@ def _damaged(cause: str) -> ValueError:
     return ValueError(f"The sparse matrix is damaged: {cause}. Build or copy it again.")
 
 
-def _check_indptr(indptr: Indices, n_stored: int, axis: str, size: int) -> None:
+def check_indptr(indptr: Indices, n_stored: int, axis: str, size: int) -> None:
     if indptr.shape != (size + 1,):
         raise _damaged(f"its indptr has {indptr.size:,} entries for {size:,} {axis}s")
     if indptr[0] != 0 or indptr[-1] > n_stored or (indptr[1:] < indptr[:-1]).any():

@@ -5,7 +5,17 @@ import inspect
 import traceback
 import warnings
 from collections.abc import Hashable, Iterable
+from contextvars import ContextVar
 from itertools import takewhile
+
+at_command_line = ContextVar("at_command_line", default=False)
+
+
+def option(flag: str, in_python: str | None = None) -> str:
+    """An option of the commands. A caller in Python is also told its spelling there."""
+    if at_command_line.get():
+        return flag
+    return f"{flag} ({in_python or flag[2:].replace('-', '_') + '='} in Python)"
 
 
 def listing(names: Iterable[Hashable], most: int = 8) -> str:

@@ -4,6 +4,9 @@ import matplotlib
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from toy_cells import LABELS, QUICK, toy_cells
+
+from mrlr_cvx import cells
 
 matplotlib.use("Agg")
 settings.register_profile(
@@ -23,3 +26,14 @@ def small():
     X = rng.normal(size=(60, 8))
     y = (X[:, :4] @ rng.normal(size=(4, 5)) + rng.gumbel(size=(60, 5))).argmax(axis=1)
     return X, y, [[0, 1], [0, 1, 2], [3, 4]]
+
+
+@pytest.fixture(scope="session")
+def model():
+    """An annotator of the toy cells."""
+    return cells.fit(toy_cells(), LABELS, **QUICK)
+
+
+@pytest.fixture
+def query():
+    return toy_cells(100, seed=1)

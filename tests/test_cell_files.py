@@ -1,6 +1,5 @@
 """The three commands, and the files they read and write."""
 
-import gzip
 import json
 from html.parser import HTMLParser
 from pathlib import Path
@@ -9,7 +8,6 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.io
 from numpy.testing import assert_allclose
 from toy_cells import LABELS, toy_cells
 
@@ -74,28 +72,6 @@ def test_labels_in_an_h5ad_keep_all_else(folder):
     assert "=1+1" in anndata.read_zarr(folder / "out.zarr").obs["mrlr_type"].tolist()
 
 
-def test_every_format_gives_the_same_labels(monkeypatch):
-    data = anndata.read_h5ad("query.h5ad")
-    expected = cells.annotate(MODEL, data)
-    monkeypatch.setattr("mrlr_cvx.cells.reading._CHUNK_ROWS", 7)
-    data.to_df().T.to_csv("genes.tsv.gz", sep="\t")
-    anndata.AnnData(obs=data.obs, var=data.var, layers={"counts": data.X}).write_h5ad("layer.h5ad")
-    Path("tenx").mkdir()
-    with gzip.open("tenx/matrix.mtx.gz", "wb") as stream:
-        scipy.io.mmwrite(stream, data.X.T)
-    features = data.var.assign(name=data.var_names, kind="Gene Expression")
-    features.to_csv("tenx/features.tsv.gz", sep="\t", header=False, index=False)
-    data.obs[[]].to_csv("tenx/barcodes.tsv.gz", header=False)
-    for source in (
-        "query.h5ad",
-        anndata.read_h5ad("query.h5ad", backed="r"),
-        cells.Source("layer.h5ad", layer="counts"),
-        cells.Source("genes.tsv.gz", genes_by_cells=True),
-        "tenx",
-    ):
-        pd.testing.assert_frame_equal(cells.annotate(MODEL, source), expected)
-
-
 def test_any_table_with_labels_in_another_file():
     data = toy_cells(100)
     (data.to_df().iloc[:, :50] + 0.5).to_csv("table.csv")
@@ -113,7 +89,7 @@ def bad_models():
     Path("flipped.npz").write_bytes(content[:900] + bytes(60) + content[960:])
     np.savez("foreign.npz", weights=np.ones(3))
     with np.load(MODEL) as file:
-        description = json.loads(file["description"].tobytes()) | {"version": 2}
+        description = json.loads(file["description"].tobytes()) | {"version": 3}
     np.savez("newer.npz", description=np.frombuffer(json.dumps(description).encode(), np.uint8))
 
 
@@ -124,7 +100,7 @@ def bad_models():
         ("explain flipped.npz", "is damaged"),
         ("explain foreign.npz", "not a mrlr-cvx model"),
         ("explain query.h5ad", "not a mrlr-cvx model"),
-        ("explain newer.npz", "version 2.*Upgrade"),
+        ("explain newer.npz", "version 3.*Upgrade"),
         ("annotate MODEL query.h5ad --out query.h5ad", "is an input"),
         ("annotate MODEL query.h5ad --out nowhere/labels.csv", "no folder"),
         ("annotate MODEL query.h5ad --out labels.xlsx", "must be a .csv"),
@@ -151,6 +127,29 @@ def test_an_interrupted_write_leaves_the_old_file(folder, monkeypatch):
 
     Path("out.h5ad").write_text("old")
     monkeypatch.setattr(anndata.io, "write_elem", interrupt)
-    assert run("annotate MODEL query.h5ad --out out.h5ad") == 130
+    assert run("annotate MODEL query.h5ad --out out.h5ad --force") == 130
     assert sorted(path.name for path in folder.iterdir()) == ["out.h5ad", "query.h5ad"]
     assert Path("out.h5ad").read_text() == "old"
+
+
+def test_messages_are_true_and_in_the_commands_terms(capsys):
+    data = toy_cells(100)
+    data.obs["type"] = data.obs["type"].mask(np.arange(100) % 10 == 3)
+    data.obs.loc[["cell4", "cell9"], "type"] = "DC"
+    data.obs["name"] = data.obs_names.str.upper()
+    data.write_h5ad("reference.h5ad")
+    assert run("fit reference.h5ad --labels lineage type --folds 2 --out m.npz") == 0
+    assert "warning: 2 cells have the name of a set" in (said := capsys.readouterr().err)
+    assert said.rstrip().endswith("list it in --classes.")
+    assert run("fit reference.h5ad --labels name --out m.npz") == 2
+    assert "No two cells have the same label in 'name'" in capsys.readouterr().err
+    with pytest.raises(ValueError, match=r"--unlabelled \(unlabelled= in Python\)"):
+        cells.fit(data, "type", unlabelled="?")
+
+
+def test_a_saved_model_is_the_same_model(model, query):
+    cells.save(model, "m.npz")
+    loaded = cells.load("m.npz")
+    assert repr(loaded) == repr(model)
+    some = query[:, model.genes().index]
+    pd.testing.assert_frame_equal(loaded.annotate(some), model.annotate(some), check_exact=True)

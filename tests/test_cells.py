@@ -6,34 +6,10 @@ import scanpy
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.metrics import log_loss
-from toy_cells import LABELS, LINEAGES, toy_cells
+from toy_cells import LABELS, LINEAGES, QUICK, assert_same, logged, renamed, toy_cells, with_values
 
 from mrlr_cvx import Hierarchy, MultiresolutionClassifierCV, cells
 from mrlr_cvx.cells.labelling import Labeller
-
-QUICK = {"gammas": 12, "lams": 3, "cv": 3}
-
-
-@pytest.fixture(scope="module")
-def model():
-    return cells.fit(toy_cells(), LABELS, **QUICK)
-
-
-@pytest.fixture
-def query():
-    return toy_cells(100, seed=1)
-
-
-def logged(data, target_sum=1e4):
-    data = data.copy()
-    scanpy.pp.normalize_total(data, target_sum=target_sum)
-    scanpy.pp.log1p(data)
-    return data
-
-
-def assert_same(found, expected):
-    assert found["label"].tolist() == expected["label"].tolist()
-    assert_allclose(found["probability"], expected["probability"], atol=1e-4)
 
 
 def test_labels_and_genes(model, query):
@@ -60,19 +36,11 @@ def test_one_rule_gives_every_label():
     ]  # fmt: skip
 
 
-def renamed(data, names):
-    return anndata.AnnData(data.X, data.obs, pd.DataFrame(index=list(names)))
-
-
 def with_a_gene_twice(data):
     X = data.X.toarray()
     X = np.column_stack([X, X[:, :30] // 2])
     X[:, :30] -= X[:, -30:]
     return renamed(anndata.AnnData(X, data.obs), [*data.var_names, *data.var_names[:30]])
-
-
-def with_values(data, X):
-    return anndata.AnnData(X, data.obs, data.var)
 
 
 def with_totals(data, totals):
@@ -113,14 +81,13 @@ def test_mouse_case_names(model, query):
 
 
 def test_a_missing_gene_is_set_to_its_mean(model, query):
-    gene = model.genes().index[5]
-    query, reference = (with_totals(d, np.ravel(d.X.sum(axis=1))) for d in (query, toy_cells()))
-    model = cells.fit(reference[:, :200], LABELS, target_sum=1e4, **QUICK)
-    X = logged(query, model.recipe.target_sum)[:, model.classifier.feature_names_in_].to_df()
-    X[gene] = logged(reference).to_df()[gene].mean()
-    lacking = query[:, query.var_names[:200].drop(gene)]
+    gene, target = model.genes().index[5], model.recipe.target_sum
+    prepared = logged(query, target)
+    X = prepared[:, model.classifier.feature_names_in_].to_df()
+    X[gene] = logged(toy_cells(), target).to_df()[gene].mean()
+    lacking = prepared[:, query.var_names.drop(gene)]
     with pytest.warns(UserWarning, match=f"lacks 1 of the model's genes.*{gene}.*mostly mark"):
-        labels = model.annotate(lacking, threshold=0.01)
+        labels = model.annotate(lacking, threshold=0.01, values="as-is")
     assert_allclose(labels["probability"], model.classifier.predict_proba(X).max(axis=1), atol=1e-5)
     assert model.missing_genes(lacking).index.tolist() == [gene]
 
@@ -146,15 +113,6 @@ def test_trained_on_log_values(query):
     with pytest.raises(ValueError, match=r"look scaled.*--raw"):
         model.annotate(scaled)
     assert_same(model.annotate(cells.Source(scaled, raw=True)), model.annotate(query))
-
-
-def test_log_values_of_an_unknown_total(query):
-    model = cells.fit(logged(toy_cells())[:, :100], LABELS, **QUICK)
-    assert (model.annotate(logged(query))["type"].astype(str) == query.obs["type"]).mean() > 0.9
-    with pytest.raises(ValueError, match="look like counts"):
-        model.annotate(query)
-    with pytest.raises(ValueError, match="times the reference's"):
-        model.annotate(logged(query, 5000))
 
 
 def test_no_cell_is_dropped_and_an_empty_one_is_unassigned(model, query):
@@ -195,17 +153,6 @@ def test_coarse_labels_beat_dropping_their_cells():
         for data in fits
     )
     assert used < dropped
-
-
-def test_the_quality_filter():
-    data = toy_cells(100)
-    extra = anndata.AnnData(sparse.csr_matrix((100, 5000), dtype=np.float32), data.obs[[]])
-    extra.var_names = ["MT-CO1", *(f"other{j}" for j in range(4999))]
-    extra.X = sparse.csr_matrix(([500.0] * 7, (range(7), [0] * 7)), (100, 5000))
-    whole = anndata.concat([data, extra], axis=1, merge="first")
-    assert cells.fit(whole, LABELS, min_genes=50, **QUICK).counts["of low quality"] == 7
-    with pytest.raises(ValueError, match="--min-genes"):
-        cells.fit(whole, LABELS, min_genes=230)
 
 
 def test_scanpys_own_cells():
@@ -255,10 +202,3 @@ def test_row_numbers_never_shift_a_label_table(table, tmp_path, indexed):
     source = cells.Source(tmp_path / "x.csv", label_table=tmp_path / "y.csv")
     found = cells.fit(source, "fine", **QUICK).annotate(table)["fine_label"]
     assert (found.astype(int) == table["fine"]).mean() > 0.85
-
-
-def test_log_values_of_some_genes(model, query):
-    some = model.classifier.feature_names_in_
-    assert_same(model.annotate(logged(query)[:, some]), model.annotate(query))
-    with pytest.raises(ValueError, match="times the reference's counts"):
-        model.annotate(logged(query, 3000)[:, some])

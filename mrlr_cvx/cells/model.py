@@ -1,7 +1,6 @@
 """A fitted annotator: its classifier, its recipe, and what was measured while it was fitted."""
 
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,20 +8,23 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from mrlr_cvx.cells.genes import LowCoverageError, Match, likely_cause, match_genes, names_of
+from mrlr_cvx.cells.coverage import MIN_COVERAGE, Coverage
+from mrlr_cvx.cells.format1 import Format1Recipe
+from mrlr_cvx.cells.genes import Match, match_genes, names_of
 from mrlr_cvx.cells.labelling import THRESHOLD, UNASSIGNED, Labeller
-from mrlr_cvx.cells.reading import Cells, open_cells
-from mrlr_cvx.cells.recipe import Preparation, Recipe, check_units
-from mrlr_cvx.cells.values import Values
+from mrlr_cvx.cells.last_check import other_units
+from mrlr_cvx.cells.matrix import Cells
+from mrlr_cvx.cells.preparation import Block, Preparation
+from mrlr_cvx.cells.recipe import Recipe
+from mrlr_cvx.cells.sources import open_cells
+from mrlr_cvx.cells.values import Statement, Values
 from mrlr_cvx.engine.arrays import Floats, Indices, Mask
-from mrlr_cvx.messages import listing, suggestion
+from mrlr_cvx.messages import option, suggestion
 from mrlr_cvx.multinomial.classifier_cv import MultiresolutionClassifierCV
 from mrlr_cvx.tables import as_labels, find_column
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-MIN_COVERAGE = 0.9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,60 +53,46 @@ class CellModel:
     def missing_genes(self, query: Any) -> pd.DataFrame:
         """The selected genes that a query lacks, each with its share of the model's weight."""
         with open_cells(query) as cells:
-            return self._missing(match_genes(self.recipe.genes, names_of(cells.var)))
+            match = match_genes(self.recipe.genes, names_of(cells.fully_measured().var))
+        return Coverage(self.genes(), self._names, 0.0).of(~match.found[self.selected])
 
-    def _missing(self, match: Match) -> pd.DataFrame:
-        genes = self.genes()
-        lacking = self.classifier.feature_names_in_[
-            ~match.found(len(self.recipe.shares))[self.selected]
-        ]
-        genes.insert(0, "share", genes["strength"] / genes["strength"].sum())
-        return genes.loc[genes.index.isin(lacking), ["share", "highest_in", "splits"]]
+    @property
+    def _names(self) -> list[str]:
+        return [self.recipe.genes[0][j] for j in self.selected]
 
-    def _check_coverage(self, cells: Cells, match: Match, least: float) -> None:
-        missing = self._missing(match)
-        coverage = max(0.0, 1 - missing["share"].sum())
-        if coverage < least or len(missing) == len(self.selected):
-            advice = likely_cause(self.recipe.genes, cells.var, cells.obs) or (
-                "Refit on the genes that both have: add --genes-of QUERY to `mrlr-cvx fit`, or "
-                "genes_of= in Python."
-            )
-            raise LowCoverageError(
-                f"The query lacks {len(missing)} of the model's {len(self.selected)} genes "
-                f"({listing(missing.index, 3)}), and covers {coverage:.0%} of its weight where "
-                f"{least:.0%} is needed. {advice}"
-            )
-        if len(missing):
-            affected = missing.explode("highest_in").groupby("highest_in")["share"].sum()
-            warnings.warn(
-                f"The query lacks {len(missing)} of the model's genes ({1 - coverage:.1%} of its "
-                f"weight), which are set to their mean in the reference: {listing(missing.index)}. "
-                f"They mostly mark {listing(affected.nlargest(4).index)}.",
-                stacklevel=2,
-            )
+    def _bound(
+        self, cells: Cells, stated: Statement, coverage: Coverage
+    ) -> tuple[Preparation, Match]:
+        """The recipe bound to these cells, and their match to the selected genes."""
+        match = match_genes(self.recipe.genes, names_of(cells.var))
+        coverage.check_genes(match.found[self.selected], self.recipe.genes, cells)
         if match.ignores_case and self.recipe.kind != "as-is":
             warnings.warn(
                 "Gene names match only if case is ignored. If the query is of another species, "
                 "genes of the same name are taken to be orthologues.",
-                stacklevel=2,
+                stacklevel=3,
             )
+        if self.recipe.kind == "as-is":  # The other columns need not even be numbers.
+            kept = np.isin(match.target, self.selected)
+            cells, match = cells.only(kept), match._replace(target=match.target[kept])
+        return Preparation(self.recipe, cells, match, stated), match.among(self.selected)
 
-    def _prepared(
-        self, cells: Cells, values: Values, coverage: float
-    ) -> Iterator[tuple[slice, Floats, Mask]]:
-        match = match_genes(self.recipe.genes, names_of(cells.var))
-        self._check_coverage(cells, match, coverage)
-        if cells.is_table and self.recipe.target_sum is None:
-            kept = np.flatnonzero(np.isin(match.target, self.selected))
-            cells, match = cells.with_columns(kept), match._replace(target=match.target[kept])
-        preparation = Preparation(self.recipe, cells, match, self.selected, values)
-        if values == "auto" and preparation.kind not in ("counts", "log"):
-            rows = np.vstack([preparation.rows(span)[0].toarray() for span in cells.sample_spans()])
-            rows, model = np.where(preparation.found, rows, self.means), self.classifier
-            check_units(rows, self.means, model.scale_, model.feature_names_in_.tolist())
-        for span in cells.chunks():
-            block, is_empty = preparation.rows(span)
-            yield span, np.where(preparation.found, block.toarray(), self.means), is_empty
+    def _features(self, block: Block, found: Mask) -> Floats:
+        """The classifier's input, in which a gene that was not measured is at its mean."""
+        X = np.where(found, block.values.toarray(), self.means)
+        rows, genes = block.unmeasured.nonzero()
+        X[rows, genes] = self.means[genes]
+        return X
+
+    def _check_units(self, preparation: Preparation, wanted: Match) -> None:
+        X = self._features(preparation.sample(wanted), wanted.found)
+        is_format_1 = isinstance(self.recipe, Format1Recipe)
+        profiles = self.means[None] if is_format_1 else self.recipe.profiles[:, self.selected]
+        if finding := other_units(X, profiles, self.classifier.scale_, self._names):
+            raise ValueError(
+                f"{finding}. This model uses values as they are, so give them in the same units. "
+                f"If they are counts, fit again with {option('--values counts', 'values=')}."
+            )
 
     def annotate(
         self,
@@ -113,52 +101,78 @@ class CellModel:
         threshold: float = THRESHOLD,
         within: str | None = None,
         values: Values = "auto",
+        log_base: float | None = None,
         min_coverage: float = MIN_COVERAGE,
+        check_scale: bool = True,
     ) -> pd.DataFrame:
         """A row for each cell, in order: fine_label, label, probability, and each level.
 
         `label` is the smallest class or set whose probability reaches `threshold`. `within` names a
         column of known coarse labels to refine: probabilities are then conditional on them.
+        `values` and `log_base` say what the values are, and the result's `attrs["values"]` what
+        they were taken to be. `check_scale=False` accepts cells that seem to be on another scale.
         """
         if not (0 < threshold <= 1 and 0 <= min_coverage <= 1):
             raise ValueError("The threshold and the least coverage are shares, between 0 and 1.")
-        model = self.classifier
+        model, stated = self.classifier, Statement(values, log_base)
         labeller, parts = Labeller(model.classes_.tolist(), model.sets_, self.levels), []
+        coverage = Coverage(self.genes(), self._names, min_coverage)
         with open_cells(query, [within] if within else []) as cells:
             known = (
                 as_labels(cells.obs[find_column(within, cells.obs.columns)], [UNASSIGNED])
                 if within
                 else None
             )
-            for span, X, is_empty in self._prepared(cells, values, min_coverage):
-                z = X @ model.coef_.T + model.intercept_
+            preparation, wanted = self._bound(cells, stated, coverage)
+            if check_scale and self.recipe.kind not in ("counts", "log") and values != "as-is":
+                self._check_units(preparation, wanted)
+            for span in cells.chunks():
+                block = preparation.rows(span, wanted)
+                coverage.check_cells(block.unmeasured, cells.obs.index[span])
+                z = self._features(block, wanted.found) @ model.coef_.T + model.intercept_
                 if known is not None:
                     z[~labeller.allowed(known.iloc[span])] = -np.inf
-                parts.append(
-                    labeller(np.where(is_empty[:, None], np.nan, softmax(z, axis=1)), threshold)
-                )
-            return pd.concat(parts).set_axis(cells.obs.index.rename("cell"))
+                P = np.where(block.is_empty[:, None], np.nan, softmax(z, axis=1))
+                parts.append(labeller(P, threshold))
+        if check_scale:
+            preparation.check()
+        coverage.warn()
+        labels = pd.concat(parts).set_axis(cells.obs.index.rename("cell"))
+        labels.attrs["values"] = str(preparation.scale)
+        return labels
 
     def plot_expression(
-        self, data: Any, gene: str, by: str, *, values: Values = "auto", ax: "Axes | None" = None
+        self,
+        data: Any,
+        gene: str,
+        by: str,
+        *,
+        values: Values = "auto",
+        log_base: float | None = None,
+        ax: "Axes | None" = None,
     ) -> "Axes":
-        """Any gene of the reference, prepared as for the model, by the labels in a column."""
+        """Any gene of these cells, prepared as for the model, by the labels in a column."""
         from mrlr_cvx.plots import plot_expression
 
-        position = match_genes(self.recipe.genes, [[gene]]).target
-        if position[0] < 0:
-            raise ValueError(
-                f"The reference has no gene {gene!r}. {suggestion(gene, self.recipe.genes[0])}"
-            )
         with open_cells(data, [by]) as cells:
-            labels = as_labels(cells.obs[find_column(by, cells.obs.columns)])
-            match = match_genes(self.recipe.genes, names_of(cells.var))
-            preparation = Preparation(self.recipe, cells, match, position, values)
-            if not preparation.found.all():
-                raise ValueError(f"These cells have no gene {gene!r}.")
-            column = np.vstack([preparation.rows(span)[0].toarray() for span in cells.chunks()])
+            labels, names = (
+                as_labels(cells.obs[find_column(by, cells.obs.columns)]),
+                names_of(cells.var),
+            )
+            match = match_genes(self.recipe.genes, names)
+            [position] = match_genes(self.recipe.genes, [[gene]]).target
+            wanted = match.among(position[None]) if position >= 0 else match_genes([[gene]], names)
+            if not wanted.found.all():
+                raise ValueError(f"These cells have no gene {gene!r}. {suggestion(gene, names[0])}")
+            preparation = Preparation(self.recipe, cells, match, Statement(values, log_base))
+            blocks = [preparation.rows(span, wanted) for span in cells.chunks()]
+        column = np.vstack([block.values.toarray() for block in blocks])[:, 0]
+        is_measured = np.vstack([block.unmeasured.toarray() for block in blocks])[:, 0] == 0
         return plot_expression(
-            pd.Series(column[:, 0], name=gene), labels, self.classifier.hierarchy_, ax
+            pd.Series(column[is_measured], name=gene),
+            labels[is_measured],
+            self.classifier.hierarchy_,
+            ax,
         )
 
     def __repr__(self) -> str:
@@ -177,7 +191,7 @@ class CellModel:
             + (f", {counts['coarse']:,} with only a coarse label" if counts["coarse"] else "")
             + (f"; left out: {', '.join(left_out)}" if left_out else ""),
             "Values": self.recipe.describe(),
-            "Genes": f"{len(self.selected)} of {len(self.recipe.shares):,} "
+            "Genes": f"{len(self.selected)} of {len(self.recipe.genes[0]):,} "
             f"({', '.join(f'{n} {name}' for name, n in resolutions)})",
             "Penalties": f"gamma {model.gamma_:.3g}, lam {model.lam_:.3g}; {measure}",
             "Held-out accuracy": ", ".join(

@@ -1,83 +1,36 @@
-"""From labelled references to one prepared matrix and one table of labels."""
+"""From labelled references to one prepared matrix, reading each of them once."""
 
+import warnings
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import anndata
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mrlr_cvx.cells.genes import match_genes, names_of
-from mrlr_cvx.cells.reading import Cells
-from mrlr_cvx.cells.recipe import (
-    WHOLE_TRANSCRIPTOME,
-    Preparation,
-    Recipe,
-    check_units,
-    default_target_sum,
-)
-from mrlr_cvx.cells.values import Values, common_total, kind_of, recorded_totals
+from mrlr_cvx.cells.genes import Match, match_genes, names_of
+from mrlr_cvx.cells.last_check import LastCheck, other_units
+from mrlr_cvx.cells.matrix import Cells, without_unmeasured
+from mrlr_cvx.cells.preparation import check_range, refusal, rows_as_they_are
+from mrlr_cvx.cells.profiles import Profiles, class_means
+from mrlr_cvx.cells.quality import WHOLE_TRANSCRIPTOME, Quality, measure_quality, mitochondrial
+from mrlr_cvx.cells.recipe import Recipe, default_target_sum, log_normalised
+from mrlr_cvx.cells.spreadsheets import describe_cells
+from mrlr_cvx.cells.values import Scale, Statement, are_whole, possible_scales
 from mrlr_cvx.engine.arrays import Indices, Mask
-from mrlr_cvx.messages import listing
+from mrlr_cvx.messages import listing, option
 from mrlr_cvx.tables import as_labels, find_column
 
-
-@dataclass(frozen=True)
-class Quality:
-    """A cell is kept if it has more than `min_genes` genes and under `max_mito` % of its counts
-    in mitochondrial ones. Both need counts of the whole transcriptome, or they are skipped."""
-
-    min_genes: int
-    max_mito: float
-
-    def passes(self, cells: Cells) -> Mask:
-        import scanpy  # Slow to import.
-
-        namings = names_of(cells.var)
-        is_mito = np.any([pd.Index(n).str.upper().str.startswith("MT-") for n in namings], axis=0)
-        passed = []
-        for span in cells.chunks():
-            chunk = anndata.AnnData(sparse.csr_matrix(cells.rows(span)))
-            mito = 100 * (chunk.X @ is_mito) / np.maximum(np.ravel(chunk.X.sum(axis=1)), 1e-300)
-            enough = scanpy.pp.filter_cells(chunk, min_genes=self.min_genes + 1, inplace=False)[0]
-            passed.append(enough & (mito < self.max_mito))
-        return np.concatenate(passed)
+_MANY_FEATURES, _SMALLEST_PANEL = 200, 25
 
 
 class Prepared(NamedTuple):
-    recipe: Recipe
-    genes: Indices  # Which of the recipe's genes the columns of X are.
+    recipe: Recipe  # With a profile for each of the sorted labels.
     X: Any
-    obs: pd.DataFrame  # The columns that were asked for.
-    n_low_quality: int
+    rows: Indices  # Which of all the references' cells the rows of X are.
 
 
-def _recipe_of(cells: Cells, values: Values, target_sum: float | None) -> Recipe:
-    kind, names = kind_of(cells, values), names_of(cells.var)
-    first = np.flatnonzero(~pd.Index(names[0]).duplicated())
-    target = common_total(cells) if kind == "log" else None
-    if kind == "counts":
-        target = target_sum or default_target_sum(cells)
-    genes = [[naming[j] for j in first] for naming in names]
-    whole = len(cells.var) >= WHOLE_TRANSCRIPTOME or recorded_totals(cells) is not None
-    recipe = Recipe(kind, target, whole, genes, np.full(len(first), 1 / len(first)))
-    if kind not in ("counts", "log"):
-        return recipe
-    match, everything = match_genes(genes[:1], names[:1]), np.arange(len(first))
-    preparation = Preparation(
-        recipe, cells, match, everything, "counts" if kind == "counts" else "log"
-    )
-    totals, n_cells = np.zeros(len(first)), 0
-    for block, is_empty in map(preparation.rows, cells.chunks()):
-        totals, n_cells = totals + block.expm1().sum(axis=0), n_cells + int((~is_empty).sum())
-    if not n_cells:
-        raise ValueError("Every value of the reference is zero.")
-    return replace(recipe, shares=totals / (n_cells * (target or 1.0)))
-
-
-def _label_columns(
+def label_columns(
     references: Sequence[Cells], columns: Sequence[str], missing: Collection[Any]
 ) -> pd.DataFrame:
     """A reference may lack a column that another has: it is labelled less deeply."""
@@ -104,53 +57,161 @@ def _label_columns(
                 f"The column {column!r} has both {pair[0]!r} and {pair[1]!r}. Spell them alike."
             )
     if missing and not marked:
-        raise ValueError(f"No cell has a label from --unlabelled: {listing(missing)}.")
+        raise ValueError(f"No cell has a label from {option('--unlabelled')}: {listing(missing)}.")
     return pd.DataFrame(table)
 
 
+def _recognise(cells: Cells, stated: Statement, may_be_plain: bool) -> tuple[Cells, Scale]:
+    """The reference's scale, and its cells without any columns that only describe them."""
+    genes = cells.only(~describe_cells(cells)) if cells.is_table else cells
+    sample = without_unmeasured(genes.sample)[0]
+    [scale, *_] = possible_scales(sample, sample, stated, cells.log_base)
+    if may_be_plain and stated == Statement() and _is_plain(scale, sample, cells.is_table):
+        scale = Scale("as-is")
+    return (cells if scale.kind == "as-is" else genes), scale
+
+
+def _is_plain(scale: Scale, sample: Any, is_table: bool) -> bool:
+    """Whether these are measurements of some other kind than expression."""
+    n_rows, n_features = sample.shape
+    has_zeros = sample.nnz < 0.98 * n_rows * n_features
+    if scale.is_guess:
+        return n_features < _MANY_FEATURES or not has_zeros
+    if n_features >= _MANY_FEATURES or not is_table:
+        return False
+    if n_features < _SMALLEST_PANEL or not has_zeros or not scale.is_expression:
+        return True
+    # Counts have a long tail. Scores, grades and pixels do not.
+    linear = scale.linear(sample.data)
+    return bool(linear.max(initial=0) < 4 * np.median(linear))
+
+
+def _shared_genes(
+    references: Sequence[Cells], allowed: list[list[str]] | None
+) -> tuple[list[list[str]], list[Match]]:
+    """The first reference's genes that all have, and each reference's match to those."""
+    names = names_of(references[0].var)
+    first = np.flatnonzero(~pd.Index(names[0]).duplicated())
+    genes = [[naming[j] for j in first] for naming in names]
+    others = [names_of(cells.var) for cells in references[1:]] + ([allowed] if allowed else [])
+    matches = [match_genes(genes[:1], names[:1]), *(match_genes(genes, each) for each in others)]
+    kept = np.flatnonzero(np.all([match.found for match in matches], axis=0))
+    if not len(kept):
+        raise ValueError("The files have no gene in common. Name their genes in the same way.")
+    return _only(genes, kept), [match.among(kept) for match in matches[: len(references)]]
+
+
+def _only(genes: list[list[str]], kept: Indices) -> list[list[str]]:
+    return [[naming[j] for j in kept] for naming in genes]
+
+
 def prepare(
-    references: Sequence[Cells],
-    columns: Sequence[str],
-    missing: Collection[Any],
+    given: Sequence[Cells],
+    labels: pd.Series,
     allowed_genes: list[list[str]] | None,
-    values: Values,
+    stated: Statement,
     target_sum: float | None,
     quality: Quality,
 ) -> Prepared:
-    """The first reference sets the recipe. Only allowed genes that all of them have are kept."""
-    obs = _label_columns(references, columns, missing)
-    recipe = _recipe_of(references[0], values, target_sum)
-    namings = [names_of(cells.var) for cells in references] + (
-        [allowed_genes] if allowed_genes else []
+    """The labelled cells that pass the filter, on the allowed genes that every reference has."""
+    first, scale = _recognise(given[0], stated, may_be_plain=target_sum is None)
+    references, scales = [first], [scale]
+    for cells in given[1:]:
+        cells, own = (cells, scale) if scale.kind == "as-is" else _recognise(cells, stated, False)
+        if own.kind != scale.kind and not (own.is_expression and scale.is_expression):
+            raise refusal(cells, f"look {own}", f"values like the first reference's: {scale}")
+        references.append(cells)
+        scales.append(own)
+    genes, matches = _shared_genes(references, allowed_genes)
+    if not scale.is_expression:
+        return _as_they_are(references, matches, genes, scale, labels, stated)
+    return _normalised(
+        list(map(_Expression, references, matches, scales)), genes, labels, target_sum, quality
     )
-    matches = [match_genes(recipe.genes[:1], namings[0][:1])]
-    matches += [match_genes(recipe.genes, names) for names in namings[1:]]
-    genes = np.flatnonzero(np.all([match.found(len(recipe.shares)) for match in matches], axis=0))
-    if not len(genes):
-        raise ValueError("The files have no gene in common. Name their genes in the same way.")
 
-    blocks: list[Any] = []
-    kept = []
-    for cells, match in zip(references, matches, strict=False):
-        preparation = Preparation(recipe, cells, match, genes, values)
-        is_filtered = len(cells.var) >= WHOLE_TRANSCRIPTOME and kind_of(cells, values) == "counts"
-        if blocks and values == "auto" and preparation.kind not in ("counts", "log"):
-            first, later = blocks[0].toarray(), preparation.rows(slice(0, 600))[0].toarray()
-            check_units(
-                later, first.mean(axis=0), first.std(axis=0), [recipe.genes[0][j] for j in genes]
-            )
-        is_good = quality.passes(cells) if is_filtered else np.ones(len(cells.obs), dtype=bool)
+
+def _as_they_are(
+    references: Sequence[Cells],
+    matches: Sequence[Match],
+    genes: list[list[str]],
+    scale: Scale,
+    labels: pd.Series,
+    stated: Statement,
+) -> Prepared:
+    parts = [
+        np.vstack([rows_as_they_are(cells, span, match).toarray() for span in cells.chunks()])
+        for cells, match in zip(references, matches, strict=True)
+    ]
+    for later in parts[1:] if stated.values == "auto" else ():
+        extremes = np.array([parts[0].min(axis=0), parts[0].max(axis=0)])
+        if finding := other_units(later, extremes, parts[0].std(axis=0), genes[0]):
+            raise ValueError(f"{finding} in a later reference. Give all in the same units.")
+    rows = np.flatnonzero(labels.notna())
+    X = np.vstack(parts)[rows]
+    profiles = class_means(X, pd.factorize(labels.iloc[rows], sort=True)[0])
+    return Prepared(Recipe(scale.kind, str(scale), None, genes, profiles), X, rows)
+
+
+class _Expression:
+    """One reference's linear values on the shared genes, and what was seen while reading them."""
+
+    def __init__(self, cells: Cells, match: Match, scale: Scale) -> None:
+        self.cells, self.scale, self.check = cells, scale, LastCheck(cells.obs.index)
+        self.blocks, self.unmeasured = list[Any](), np.zeros(match.n_genes, dtype=bool)
+        self.quality = np.full((len(cells.obs), 2), np.nan)
+        is_filtered = scale.kind == "counts" and len(cells.var) >= WHOLE_TRANSCRIPTOME
+        is_mito = mitochondrial(cells.var)
         for span in cells.chunks():
-            block, is_empty = preparation.rows(span)
-            kept.append(~is_empty & is_good[span])
-            blocks.append(block[kept[-1]])
-    keep = np.concatenate(kept)
-    if keep.mean() < 0.5:
-        raise ValueError(
-            f"{(~keep).sum():,} of {len(keep):,} cells are empty or fail the quality filter (over "
-            f"{quality.min_genes} genes, under {quality.max_mito:g}% mitochondrial). "
-            "Change --min-genes or --max-mito."
-        )
-    X = sparse.vstack(blocks, format="csr")
-    X = X.toarray() if recipe.kind in ("scaled", "as-is") else X
-    return Prepared(recipe, genes, X, obs[keep].reset_index(drop=True), int((~keep).sum()))
+            block, unmeasured = without_unmeasured(cells.rows(span))
+            check_range(cells, shared := match.gather(block), scale)
+            self.check.add(span, shared)
+            self.blocks.append(scale.linear_rows(shared))
+            self.unmeasured[match.gather(unmeasured).indices] = True
+            if is_filtered:
+                self.quality[span] = measure_quality(block, is_mito)
+
+
+def _normalised(
+    parts: Sequence[_Expression],
+    genes: list[list[str]],
+    labels: pd.Series,
+    target_sum: float | None,
+    quality: Quality,
+) -> Prepared:
+    measured = _measured(np.any([part.unmeasured for part in parts], axis=0), genes[0])
+    X = sparse.vstack([block for part in parts for block in part.blocks], format="csr")
+    for part in parts:
+        part.blocks.clear()
+    libraries = X @ measured
+    rows = np.flatnonzero(labels.notna() & (libraries > 0))
+    if lost := set(labels.dropna()) - set(labels.iloc[rows]):
+        raise ValueError(f"Every cell of {listing(sorted(lost))} has only zeros. Check the values.")
+    rows = rows[
+        quality.passes(np.vstack([part.quality for part in parts])[rows], labels.iloc[rows])
+    ]
+
+    scale = parts[0].scale
+    is_normalised_log = scale.kind == "log" and not are_whole(X.data[:100_000])
+    is_panel = len(parts[0].cells.var) < WHOLE_TRANSCRIPTOME
+    target = target_sum or default_target_sum(libraries[rows], is_normalised_log, is_panel)
+    X, libraries = X[rows], libraries[rows]
+    classes = pd.factorize(labels.iloc[rows], sort=True)[0]
+    shares = class_means(X, classes, 1 / libraries)
+    for part in parts:
+        if finding := part.check.finding(part.scale, Profiles(shares, measured)):
+            raise refusal(part.cells, finding, "counts or their logs")
+    X = log_normalised(X if measured.all() else X[:, measured], libraries, target)
+    taken_as = " and ".join(dict.fromkeys(str(part.scale) for part in parts))
+    genes, shares = _only(genes, np.flatnonzero(measured)), shares[:, measured].astype(np.float32)
+    return Prepared(Recipe(scale.kind, taken_as, target, genes, shares), X, rows)
+
+
+def _measured(is_unmeasured: Mask, names: list[str]) -> Mask:
+    """An outer join leaves NaN in the genes that some of the cells were not measured on."""
+    if is_unmeasured.any():
+        gaps = f"{is_unmeasured.sum():,} of {len(names):,} genes have no value (NaN) in some cells"
+        if is_unmeasured.mean() > 0.9:
+            raise ValueError(f"{gaps}. If that means zero, write 0.")
+        shown = listing(np.compress(is_unmeasured, names), 3)
+        warnings.warn(f"{gaps}, and are left out: {shown}.", stacklevel=5)
+    return ~is_unmeasured

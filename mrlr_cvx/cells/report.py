@@ -13,8 +13,8 @@ import pandas as pd
 
 from mrlr_cvx.cells.model import CellModel
 from mrlr_cvx.cells.storage import load
-from mrlr_cvx.files import PathLike, check_destination, write_text
-from mrlr_cvx.tables import readable, write_table
+from mrlr_cvx.files import PathLike, begins_with, check_destination, write_text
+from mrlr_cvx.tables import has_header, readable, write_table
 
 _PAGE = Template("""<!doctype html>
 <html lang="en">
@@ -60,17 +60,23 @@ document.getElementById("filter").addEventListener("input", (event) => {
 </script>
 </html>
 """)
+_IS_REPORT = begins_with(rb"<!doctype html>.*<title>Cell type model</title>")
+_IS_GENES = has_header("gene", "strength", "resolution")
 
 
-def explain(model: CellModel | PathLike, *out: PathLike) -> pd.DataFrame:
-    """The genes by resolution. Each of `out` gets that table (.csv, .tsv) or the report (.html)."""
+def explain(model: CellModel | PathLike, *out: PathLike, force: bool = False) -> pd.DataFrame:
+    """The genes by resolution. Each of `out` gets that table (.csv, .tsv) or the report (.html).
+
+    A file that is not an earlier one of those is replaced only by `force`.
+    """
     inputs = [model] if isinstance(model, str | os.PathLike) else []
     for path in out:
-        if check_destination(path, *inputs).suffix not in (".html", ".csv", ".tsv"):
+        if (suffix := Path(path).suffix.lower()) not in (".html", ".csv", ".tsv"):
             raise ValueError(f"The output must be an .html, .csv or .tsv file, not {path}.")
+        check_destination(path, _IS_REPORT if suffix == ".html" else _IS_GENES, inputs, force)
     model = model if isinstance(model, CellModel) else load(model)
     for path in out:
-        if Path(path).suffix == ".html":
+        if Path(path).suffix.lower() == ".html":
             write_text(path, _report(model))
         else:
             write_table(model.genes(), path)

@@ -8,25 +8,38 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mrlr_cvx.cells.format1 import Format1Recipe
 from mrlr_cvx.cells.model import CellModel
 from mrlr_cvx.cells.recipe import Recipe
-from mrlr_cvx.files import PathLike, atomically
+from mrlr_cvx.files import PathLike, atomically, check_destination
 from mrlr_cvx.multinomial.classifier_cv import MultiresolutionClassifierCV
 from mrlr_cvx.multinomial.hierarchy import Hierarchy
 
-FORMAT, VERSION = "mrlr-cvx model", 1
+FORMAT, VERSION = "mrlr-cvx model", 2
+_RECIPE = ("kind", "taken_as", "target_sum", "genes")
+_FORMAT_1_RECIPE = ("kind", "target_sum", "whole_library", "genes")
 _CERTIFICATE = (
     "gamma", "lam", "objective", "gap", "kkt_residual", "converged", "n_iter", "model_size",
     "best_index",
 )  # fmt: skip
 
 
-def save(model: CellModel, path: PathLike) -> None:
+def is_model(path: PathLike) -> bool:
+    return bool(load(path))
+
+
+def save(model: CellModel, path: PathLike, *, force: bool = False) -> None:
+    """A file that is not a model is replaced only by `force`. A model keeps its file format."""
+    check_destination(path, is_model, force=force)
     fit, recipe = model.classifier, model.recipe
+    version, fields = VERSION, _RECIPE
+    profiles: dict[str, Any] = {"profiles": recipe.profiles}
+    if isinstance(recipe, Format1Recipe):
+        version, fields, profiles = 1, _FORMAT_1_RECIPE, {"shares": recipe.profiles[0]}
     certificate = {name: getattr(fit, f"{name}_") for name in _CERTIFICATE}
     description = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": version,
         "classes": fit.classes_.tolist(),
         "rare_classes": fit.rare_classes_.tolist(),
         "sets": [
@@ -34,7 +47,7 @@ def save(model: CellModel, path: PathLike) -> None:
             for name, members in fit.hierarchy_.sets.items()
         ],
         "levels": model.levels,
-        "recipe": {name: value for name, value in vars(recipe).items() if name != "shares"},
+        "recipe": {name: getattr(recipe, name) for name in fields},
         "certificate": certificate | {"gap": fit.gap_ if np.isfinite(fit.gap_) else None},
         "cv_results": fit.cv_results_.to_dict("list"),
         "accuracy": model.accuracy,
@@ -49,8 +62,8 @@ def save(model: CellModel, path: PathLike) -> None:
             scale=fit.scale_,
             means=model.means,
             selected=model.selected,
-            shares=recipe.shares,
             confusion=model.confusion.to_numpy(),
+            **profiles,
         )
 
 
@@ -66,7 +79,7 @@ def load(path: PathLike) -> CellModel:
                 if (
                     isinstance(found, dict)
                     and found.get("format") == FORMAT
-                    and found["version"] == VERSION
+                    and found["version"] in (1, VERSION)
                 ):
                     return _restore(found, dict(file))
         except (
@@ -85,19 +98,23 @@ def load(path: PathLike) -> CellModel:
     if not isinstance(found, dict) or found.get("format") != FORMAT:
         raise ValueError(foreign)
     raise ValueError(
-        f"{path} has format version {found['version']}, and this release reads version {VERSION}. "
+        f"{path} has format version {found['version']}, and this release reads up to {VERSION}. "
         "Upgrade mrlr-cvx."
     )
 
 
 def _restore(description: dict[str, Any], arrays: dict[str, Any]) -> CellModel:
-    recipe, classes = (
-        Recipe(**description["recipe"], shares=arrays["shares"]),
-        description["classes"],
-    )
+    classes, is_format_1 = description["classes"], description["version"] == 1
+    recipe: Recipe
+    if is_format_1:
+        arrays["profiles"] = arrays["shares"][None]
+        recipe = Format1Recipe(**description["recipe"], taken_as="", profiles=arrays["profiles"])
+    else:
+        recipe = Recipe(**description["recipe"], profiles=arrays["profiles"])
     K, p = len(classes), len(arrays["selected"])
     shapes = {"coef": (K, p), "intercept": (K,), "scale": (p,), "means": (p,), "confusion": (K, K)}
-    for name, shape in (shapes | {"shares": (len(recipe.genes[0]),)}).items():
+    shapes["profiles"] = (1 if is_format_1 else K, len(recipe.genes[0]))
+    for name, shape in shapes.items():
         if arrays[name].shape != shape or not np.isfinite(arrays[name]).all():
             raise ValueError(f"{name} does not fit the rest")
     sets = description["sets"]

@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,17 +17,18 @@ from scipy import sparse
 from mrlr_cvx.cells.genes import names_of
 from mrlr_cvx.cells.labelling import RESERVED, THRESHOLD, UNASSIGNED, Labeller
 from mrlr_cvx.cells.model import CellModel
-from mrlr_cvx.cells.reading import open_cells
-from mrlr_cvx.cells.references import Prepared, Quality, prepare
-from mrlr_cvx.cells.values import Values
-from mrlr_cvx.engine.arrays import Indices
-from mrlr_cvx.messages import listing
+from mrlr_cvx.cells.quality import Quality
+from mrlr_cvx.cells.references import Prepared, label_columns, prepare
+from mrlr_cvx.cells.sources import gene_names, open_cells
+from mrlr_cvx.cells.values import Statement, Values
+from mrlr_cvx.engine.arrays import Floats
+from mrlr_cvx.messages import listing, option, suggestion
 from mrlr_cvx.multinomial.classifier_cv import MultiresolutionClassifierCV
 from mrlr_cvx.multinomial.hierarchy import Hierarchy
 from mrlr_cvx.multinomial.label_table import LabelTable
 from mrlr_cvx.tables import as_labels, find_column
 
-N_GENES = 600
+_N_GENES, _GENES_A_CLASS = 600, 6
 
 
 def fit(
@@ -35,10 +37,11 @@ def fit(
     *,
     hierarchy: Any = None,
     donor: str | None = None,
-    n_genes: int = N_GENES,
+    n_genes: int | None = None,
     screen: Literal["between", "variable"] = "between",
     genes_of: Any = None,
     values: Values = "auto",
+    log_base: float | None = None,
     target_sum: float | None = None,
     unlabelled: Sequence[Any] = (),
     classes: Sequence[str] = (),
@@ -57,11 +60,12 @@ def fit(
     hierarchy : more sets, which may cross: a Hierarchy, a dict, or a JSON file of that dict
     donor : a column whose groups are held out whole
     n_genes, screen : how many genes the fit may choose from, and how they are ranked
+        By default 600, or six for each class if that is more.
         "between" is the variance between classes, inside each fold.
-        "variable" is scanpy's dispersion.
-    genes_of : a query, whose genes are the only ones to use
-    values : what the values are, if not what they look like
-    target_sum : the total that counts are scaled to; by default a fifth of the median library
+        "variable" is scanpy's dispersion. Either way, each class and set gets its best markers.
+    genes_of : a query, whose genes are the only ones to use, in the library sizes too
+    values, log_base : what the values are, if not what they look like
+    target_sum : the total that counts are scaled to; by default set from the median library
     unlabelled : labels that mean "unknown", such as "(none)"
     classes : labels that are classes although a coarser column has the same name
     ignore : numeric columns of a table that are not features
@@ -69,7 +73,11 @@ def fit(
     tuning : any parameter of `MultiresolutionClassifierCV`, such as cv, rule or n_jobs
     """
     columns = [labels] if isinstance(labels, str) else list(labels)
-    if screen not in ("between", "variable") or n_genes < 1 or not columns:
+    if (
+        screen not in ("between", "variable")
+        or (n_genes is not None and n_genes < 1)
+        or not columns
+    ):
         raise ValueError(
             "Give a label column, n_genes ≥ 1, and 'between' or 'variable' as the screen."
         )
@@ -79,86 +87,120 @@ def fit(
     )
     if target_sum is not None and not 0 < target_sum < np.inf:
         raise ValueError(f"The target sum must be a positive number, not {target_sum}.")
-    wanted = [*columns, *([donor] if donor else [])]
+    stated, wanted = Statement(values, log_base), [*columns, *([donor] if donor else [])]
     with ExitStack() as stack:
         sources = reference if isinstance(reference, list | tuple) else [reference]
         opened = [stack.enter_context(open_cells(source, [*wanted, *ignore])) for source in sources]
         for name in ignore:
             find_column(name, opened[0].obs.columns)
-        query = (
-            None if genes_of is None else names_of(stack.enter_context(open_cells(genes_of)).var)
-        )
-        data = prepare(
-            opened, wanted, unlabelled, query, values, target_sum, Quality(min_genes, max_mito)
-        )
+        obs = label_columns(opened, wanted, unlabelled)
+        table = _label_table(obs, columns, classes, donor)
+        sets = _hierarchy(table, hierarchy)
+        allowed = None if genes_of is None else gene_names(genes_of, names_of(opened[0].var))
+        quality = Quality(min_genes, max_mito)
+        data = prepare(opened, table.labels, allowed, stated, target_sum, quality)
 
-    table = LabelTable(data.obs, columns, classes)
-    rows = np.flatnonzero(table.labels.notna())
-    if not len(rows):
-        raise ValueError(f"No cell has a label in {listing(columns)}.")
-    if donor and data.obs[donor].iloc[rows].isna().any():
-        raise ValueError(f"Some labelled cells have no {donor!r}. Fill those in.")
-    if UNASSIGNED in (*table.classes, *table.sets):
-        raise ValueError(
-            f"{UNASSIGNED!r} is the label of unsure cells. Rename it, or list it in --unlabelled."
-        )
-    y = table.labels.iloc[rows]
-    genes = _most_variable(data, n_genes) if screen == "variable" else np.arange(len(data.genes))
-    X = data.X[rows][:, genes]
+    y, obs = table.labels.iloc[data.rows], obs.iloc[data.rows]
+    groups = obs[donor] if donor else None
+    _check_folds(y, groups)
     options: dict[str, Any] = {
-        "screen": n_genes,
+        "screen": n_genes or max(_N_GENES, _GENES_A_CLASS * len(table.classes)),
+        "screen_by": _ranking(data, screen),
+        # Of equally good fits, the more penalised one carries over better to another study.
+        "rule": "min" if genes_of is None else "1se",
         "gammas": 30,
         "cv_tol": 1e-2,
         "store_cv_proba": True,
         "n_jobs": -1,
     }
-    options["screen_by"] = "variance" if data.recipe.kind in ("counts", "log") else "share"
-    classifier = MultiresolutionClassifierCV(_hierarchy(table, hierarchy), **options | tuning)
-    classifier.fit(X, y, groups=data.obs[donor].iloc[rows] if donor else None)
-    if not (support := classifier.support_).any():
+    classifier = MultiresolutionClassifierCV(sets, **options | tuning).fit(data.X, y, groups=groups)
+    if not len(selected := np.flatnonzero(classifier.support_)):
         raise ValueError("No gene predicts the labels in held-out cells. Check the label columns.")
 
     is_coarse = ~y.isin(classifier.classes_)
-    if len(repeated := set(y[is_coarse]) & set(data.obs[columns[-1]])):
-        warnings.warn(
-            f"{y.isin(repeated).sum():,} cells have the name of a set as their label: "
-            f"{listing(sorted(repeated))}. Each counts as one of that set's subtypes. If it is a "
-            "type of its own, list it in --classes.",
-            stacklevel=2,
-        )
-    _warn_of_coded_labels(data, rows, y)
+    _warn_of_sets_as_labels(obs.loc[is_coarse, columns[-1]].dropna())
+    _warn_of_coded_labels(data, y)
     levels = _levels(table, classifier, columns)
     accuracy, confusion = _held_out_results(classifier, levels, y)
-    counts = {"used": len(y), "coarse": int(is_coarse.sum()), "unlabelled": len(data.obs) - len(y)}
-    selected = data.genes[genes][support]
-    _keep_selected(classifier, [data.recipe.genes[0][j] for j in selected])
-    return CellModel(
-        classifier, data.recipe, selected, np.ravel(X[:, support].mean(axis=0)), levels, accuracy,
-        confusion, counts | {"of low quality": data.n_low_quality},
-    )  # fmt: skip
+    counts = {
+        "used": len(y),
+        "coarse": int(is_coarse.sum()),
+        "unlabelled": int(table.labels.isna().sum()),
+        "of low quality": int(table.labels.count()) - len(y),
+    }
+    is_class = np.isin(np.unique(y), classifier.classes_)
+    recipe = replace(data.recipe, profiles=data.recipe.profiles[is_class])
+    _keep_selected(classifier, [recipe.genes[0][j] for j in selected])
+    means = np.ravel(data.X[:, selected].mean(axis=0))
+    return CellModel(classifier, recipe, selected, means, levels, accuracy, confusion, counts)
 
 
-def _warn_of_coded_labels(data: Prepared, rows: Indices, y: pd.Series) -> None:
+def _label_table(
+    obs: pd.DataFrame, columns: list[str], classes: Sequence[str], donor: str | None
+) -> LabelTable:
+    table = LabelTable(obs, columns, classes)
+    if not table.labels.count():
+        raise ValueError(f"No cell has a label in {listing(columns)}.")
+    if len(table.classes) < 2:
+        raise ValueError(
+            f"Every cell is {listing(table.classes)}. Give cells of two or more types."
+        )
+    if donor and obs.loc[table.labels.notna(), donor].isna().any():
+        raise ValueError(f"Some labelled cells have no {donor!r}. Fill those in.")
+    if UNASSIGNED in (*table.classes, *table.sets):
+        raise ValueError(
+            f"{UNASSIGNED!r} is the label of unsure cells. Rename it, or list it in "
+            f"{option('--unlabelled')}."
+        )
+    return table
+
+
+def _check_folds(y: pd.Series, donors: pd.Series | None) -> None:
+    if y.is_unique:
+        raise ValueError(
+            f"No two cells have the same label in {y.name!r}, so none can be held out. Give "
+            "several cells of each type, or check that this is the label column."
+        )
+    if donors is not None and donors.nunique() < 2:
+        raise ValueError(
+            f"All cells have the same {donors.name!r}, so no donor can be held out. "
+            f"Leave out {option('--donor')}."
+        )
+
+
+def _warn_of_sets_as_labels(fine_labels: pd.Series) -> None:
+    if len(fine_labels):
+        warnings.warn(
+            f"{len(fine_labels):,} cells have the name of a set as their label: "
+            f"{listing(sorted(set(fine_labels)))}. Each counts as one of that set's subtypes. If "
+            f"it is a type of its own, list it in {option('--classes')}.",
+            stacklevel=3,
+        )
+
+
+def _warn_of_coded_labels(data: Prepared, y: pd.Series) -> None:
     """A table's other label columns are features, if they hold numbers and are not ignored."""
-    for j, column in enumerate(data.X[rows].T if data.recipe.kind == "as-is" else ()):
+    for j, column in enumerate(data.X.T if data.recipe.kind == "as-is" else ()):
         if 1 < len(set(column)) < len(y) / 10 and y.groupby(column).nunique().max() == 1:
             warnings.warn(
-                f"The feature {data.recipe.genes[0][data.genes[j]]!r} gives the label away. "
-                "If it is a label too, list it in --ignore.",
+                f"The feature {data.recipe.genes[0][j]!r} gives the label away. "
+                f"If it is a label too, list it in {option('--ignore')}.",
                 stacklevel=3,
             )
 
 
-def _most_variable(data: Prepared, n_genes: int) -> Indices:
+def _ranking(data: Prepared, screen: str) -> str | Floats:
+    """The classifier's `screen_by`."""
+    if screen == "between":
+        return "share" if data.recipe.target_sum is None else "variance"
+    if data.recipe.target_sum is None:
+        advice = option("--screen between", "screen='between'")
+        raise ValueError(f"Variable genes are ranked on counts or log values. Use {advice}.")
     import scanpy  # Slow to import.
 
-    if data.recipe.kind not in ("counts", "log"):
-        raise ValueError("Variable genes are ranked on counts or log values. Use --screen between.")
     cells = anndata.AnnData(sparse.csr_matrix(data.X))
-    ranked = scanpy.pp.highly_variable_genes(
-        cells, n_top_genes=min(n_genes, cells.n_vars), inplace=False
-    )
-    return np.flatnonzero(ranked["highly_variable"])
+    ranked = scanpy.pp.highly_variable_genes(cells, inplace=False)
+    return np.asarray(ranked["dispersions_norm"].fillna(-1e6))
 
 
 def _hierarchy(table: LabelTable, extra: Any) -> Hierarchy:
@@ -175,6 +217,9 @@ def _hierarchy(table: LabelTable, extra: Any) -> Hierarchy:
     sets: dict[Hashable, Any] = {
         str(name): as_labels(members).tolist() for name, members in more.sets.items()
     }
+    known = [*table.classes, *table.sets, *sets]
+    for wrong in sorted({member for members in sets.values() for member in members} - set(known)):
+        raise ValueError(f"No cell has the hierarchy's label {wrong!r}. {suggestion(wrong, known)}")
     weights: dict[Hashable, float] = {str(name): weight for name, weight in more.weights.items()}
     classes = [name for name in table.classes if name in sets.get(str(name), [name])]
     return Hierarchy(table.sets | sets, weights=table.weights | weights, classes=classes)

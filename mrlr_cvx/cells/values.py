@@ -1,60 +1,181 @@
-"""Recognising what a matrix holds, from a sample of its rows: counts, logs or something else."""
+"""What a matrix holds, and so how its values are brought back to a linear scale.
+
+Two things show the scale. A cell's two lowest values stand for one count and two, so on the
+linear scale one is twice the other. And normalised cells add up to one total.
+"""
 
 import math
-from typing import Literal
+import numbers
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
+from scipy import sparse
 
-from mrlr_cvx.cells.reading import Cells
-from mrlr_cvx.engine.arrays import Floats
+from mrlr_cvx.engine.arrays import Floats, Mask
 
 Values = Literal["auto", "counts", "log", "as-is"]
-Kind = Literal["counts", "log", "scaled", "as-is"]
+Kind = Literal["counts", "log", "transformed", "scaled", "as-is"]
 
-_FEWEST_GENES_IN_A_TABLE, _LARGEST_LOG = 200, 20.0
+DESCRIPTIONS: dict[Kind, str] = {
+    "counts": "counts",
+    "log": "log-normalised",
+    "transformed": "transformed (neither counts nor their logs)",
+    "scaled": "scaled (some are negative)",
+    "as-is": "plain measurements",
+}
+# No count reaches 2⁴⁰, and no log of a value per million exceeds 20.
+LARGEST_LOG, _LARGEST_USUAL_LOG, _MILLION = 40.0, 20.0, 1.05e6
 
 
-def kind_of(cells: Cells, values: Values) -> Kind:
-    """What the values look like, unless the user has said what they are."""
-    if values not in ("auto", "counts", "log", "as-is"):
-        raise ValueError(f"values must be 'auto', 'counts', 'log' or 'as-is', not {values!r}.")
-    if values != "auto":
-        return values
-    if cells.is_table and len(cells.var) < _FEWEST_GENES_IN_A_TABLE:
-        return "as-is"
-    return looks_like(cells)
+@dataclass(frozen=True)
+class Statement:
+    """What the user says that the values are."""
+
+    values: Values = "auto"
+    log_base: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.values not in ("auto", "counts", "log", "as-is"):
+            raise ValueError(
+                f"values must be 'auto', 'counts', 'log' or 'as-is', not {self.values!r}."
+            )
+        base = self.log_base
+        if base is not None and not (isinstance(base, numbers.Real) and 1 < float(base) < math.inf):
+            raise ValueError(f"The log's base must be a number above 1, such as 2, not {base!r}.")
+        if base is not None and self.values not in ("auto", "log"):
+            raise ValueError(f"Values that are {self.values!r} have no log base. Give only one.")
+
+
+class Scale(NamedTuple):
+    kind: Kind
+    reason: str = ""
+    base: float | None = None  # A value is the log, to this base, of 1 + the linear one.
+    is_guess: bool = False
+
+    @property
+    def is_expression(self) -> bool:
+        return self.kind in ("counts", "log")
+
+    def linear(self, values: Floats) -> Floats:
+        return values if self.base is None else np.expm1(values * math.log(self.base))
+
+    def linear_rows(self, block: Any) -> Any:
+        """Entry by entry, so that the two of a gene that is listed twice add up afterwards."""
+        return sparse.csr_array((self.linear(block.data), block.indices, block.indptr), block.shape)
+
+    def __str__(self) -> str:
+        what = DESCRIPTIONS[self.kind]
+        if self.base is not None:
+            what = "natural logs" if self.base == math.e else f"logs to base {self.base:g}"
+        return f"{what} ({self.reason})" if self.reason else what
 
 
 def are_whole(values: Floats) -> bool:
     return bool(np.allclose(values, np.round(values), rtol=1e-5, atol=0.0))
 
 
-def looks_like(cells: Cells) -> Kind:
-    seen = cells.sample.data
-    if (seen < 0).any():
-        return "scaled"
-    if len(seen) > 1000 and (seen == 1).all():
-        return "as-is"  # Only presence or absence.
-    if are_whole(seen):
-        return "counts"
-    if seen.max() <= _LARGEST_LOG:
-        return "log"
-    return "as-is" if cells.is_table else "counts"  # Estimated counts, or counts per million.
+def rounding_of(values: Floats) -> float:
+    """The step that a file's values were rounded to, or 0."""
+    return next((step for step in (1.0, 0.1, 0.01, 0.001) if are_whole(values / step)), 0.0)
 
 
-def common_total(cells: Cells, base: float = math.e) -> float | None:
-    """The total that log values were normalised to, if every cell still adds up to it."""
-    totals = (cells.sample * math.log(base)).expm1().sum(axis=1)
-    totals = totals[totals > 0]
-    is_common = len(totals) > 1 and np.ptp(totals) < 0.02 * totals.max()
-    return float(np.median(totals)) if is_common else None
+class Steps:
+    """Each cell's two lowest values. In a cell that is `discrete`, many genes share them."""
+
+    def __init__(self, block: Any, rounding: float) -> None:
+        sizes, self._rounding = np.diff(block.indptr), rounding
+        rows, rest = np.repeat(np.arange(len(sizes)), sizes), block.data.copy()
+        lowest, ties = np.full((2, len(sizes)), np.inf), np.zeros((2, len(sizes)))
+        for value, count in zip(lowest, ties, strict=True):
+            value[sizes > 0] = np.minimum.reduceat(rest, block.indptr[:-1][sizes > 0])
+            is_tied = (rest <= value[rows] * (1 + 1e-5)) & (rest < np.inf)
+            count[:], rest[is_tied] = np.bincount(rows, is_tied, len(sizes)), np.inf
+        self.discrete: Mask = (
+            (ties[0] >= np.maximum(10, ties[1] / 2))
+            & (ties[1] >= 3)
+            & (ties.sum(axis=0) > sizes / 4)
+        )
+        self._first, self._second = np.where(self.discrete, lowest, 1.0)
+
+    def misfit(self, scale: Scale) -> Floats:
+        """How far the second is from twice the first, or in a small panel three times."""
+        ratio = scale.linear(self._second) / scale.linear(self._first)
+        return np.asarray(np.minimum(np.abs(ratio / 2 - 1), np.abs(ratio / 3 - 1)))
+
+    def contradict(self, scale: Scale) -> Mask:
+        """The discrete cells whose misfit neither noise nor rounding explains."""
+        rounding = 0.0 if scale.base and self._rounding == 1 else self._rounding
+        first = scale.linear(self._first)
+        allowed = 0.02 + (scale.linear(self._first + rounding) - first) / first
+        return np.asarray(self.discrete & (self.misfit(scale) > allowed))
+
+    def confirm(self, scale: Scale) -> Mask:
+        return self.discrete & (self.misfit(scale) < 0.02)
 
 
-def recorded_totals(cells: Cells) -> Floats | None:
-    """obs.total_counts, if it goes with raw counts and covers genes that are no longer there."""
-    if "total_counts" not in cells.obs or not are_whole(cells.sample.data):
-        return None
-    totals = pd.to_numeric(cells.obs["total_counts"], errors="coerce").to_numpy(float)
-    sampled = np.concatenate([totals[span] for span in cells.sample_spans()])
-    return np.asarray(totals) if np.nansum(sampled) > 1.02 * cells.sample.sum() else None
+def possible_scales(
+    sample: Any, shared: Any, stated: Statement, in_file: float | None
+) -> list[Scale]:
+    """One scale, or where nothing decides, those that may be meant, the likeliest first.
+
+    `sample` holds some cells, and `shared` the same ones on the genes that will be used. `in_file`
+    is the base of the log, if the file gives it.
+    """
+    seen = shared.data
+    if stated.log_base is not None:
+        return [Scale("log", "as stated", float(stated.log_base))]
+    if stated.values in ("counts", "as-is"):
+        return [Scale(stated.values, "as stated")]
+    if stated.values == "auto":
+        if (seen < 0).any():
+            return [Scale("scaled")]
+        if len(seen) > 1000 and (seen == 1).all():  # Only presence or absence.
+            return [Scale("transformed")]
+        if are_whole(seen):
+            return [Scale("counts", "whole numbers")]
+    largest = seen.max(initial=0.0)
+    bases = dict.fromkeys([in_file or math.e, math.e, 2.0, 10.0] if largest < LARGEST_LOG else [])
+    scales = [Scale("log", base=base) for base in bases]
+    for scale in scales:
+        if are_whole(counts := scale.linear(seen)) and counts.min(initial=np.inf) < 2:
+            return [scale._replace(reason="of whole counts")]
+    scales += [Scale("counts")] * (stated.values == "auto")
+
+    steps = Steps(shared, rounding_of(seen))
+    if steps.discrete.mean() >= 0.5:
+        n_fitting = [(steps.discrete & ~steps.contradict(scale)).sum() for scale in scales]
+        enough = max(0.9 * max(n_fitting, default=0), 0.2 * steps.discrete.sum())
+        scales = [scale for scale, n in zip(scales, n_fitting, strict=True) if n >= enough]
+        if not scales and stated.values == "auto":
+            return [Scale("transformed")]
+    if (normalised := _with_one_total(scales, [sample, shared])) is not None:
+        return [normalised._replace(reason="the cells add up to one total")]
+    if scales and steps.discrete.mean() >= 0.5:
+        scale = min(scales, key=lambda scale: np.median(steps.misfit(scale)[steps.discrete]))
+        return [scale._replace(reason="the lowest values stand for one count and two")]
+
+    if largest > _LARGEST_USUAL_LOG and stated.values == "auto":
+        return [Scale("counts", "too large for logs", is_guess=True)]
+    if in_file is not None:
+        return [Scale("log", "as the file says", in_file)]
+    usual = [Scale("log", "assumed", base, is_guess=True) for base in (math.e, 2.0)]
+    is_possible = largest < LARGEST_LOG and _totals(usual[0], shared).max(initial=0) < _MILLION
+    return usual if is_possible else usual[1:]
+
+
+def _totals(scale: Scale, block: Any) -> Floats:
+    with np.errstate(over="ignore"):
+        totals = scale.linear_rows(block).sum(axis=1)
+    return np.asarray(totals[(totals > 0) & (totals < np.inf)])
+
+
+def _with_one_total(scales: list[Scale], blocks: list[Any]) -> Scale | None:
+    def spread(scale: Scale) -> float:
+        totals = [each for each in (_totals(scale, block) for block in blocks) if len(each) > 4]
+        deciles = [np.quantile(each, [0.1, 0.9]) for each in totals]
+        return float(min((1 - low / high for low, high in deciles), default=1.0))
+
+    best = min(scales, key=spread, default=None)
+    # Sums of logs also vary little, so a linear scale has to fit more closely.
+    return best if best and spread(best) < (0.02 if best.base else 0.001) else None

@@ -9,61 +9,102 @@ from typing import Any
 import anndata
 import h5py
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
+from mrlr_cvx.cells.containers import has_parts, read_frame
+from mrlr_cvx.cells.labelling import RESERVED
 from mrlr_cvx.cells.model import CellModel
-from mrlr_cvx.cells.reading import Source, is_current_h5ad, open_cells, read_whole
+from mrlr_cvx.cells.sources import Source, as_source, files_of, format_of, open_cells, read_whole
 from mrlr_cvx.cells.storage import load
 from mrlr_cvx.files import PathLike, atomically, check_destination
-from mrlr_cvx.tables import write_table
+from mrlr_cvx.tables import has_header, write_table
+
+# anndata drops this attribute when it saves, so a copy that a user has worked on is no longer ours.
+_MARK = "mrlr-cvx-labels"
 
 
 def annotate(
-    model: CellModel | PathLike, query: Any, out: PathLike | None = None, **options: Any
+    model: CellModel | PathLike,
+    query: Any,
+    out: PathLike | None = None,
+    *,
+    force: bool = False,
+    **options: Any,
 ) -> pd.DataFrame:
     """`CellModel.annotate`, for a model or its file, also writing the labels to `out` if given.
 
     `out` is a .csv or .tsv table, or an .h5ad: a copy of the query, with the labels in `.obs`
-    under names that start with "mrlr_". The query itself is never changed.
+    under names that start with "mrlr_". The query itself is never changed, and a file that is not
+    an earlier output is replaced only by `force`.
     """
-    source = query if isinstance(query, Source) else Source(query)
+    source = as_source(query)
+    suffixes = [] if out is None else [suffix.lower() for suffix in Path(out).suffixes]
+    is_h5ad = suffixes[-1:] == [".h5ad"]
     if out is not None:
-        given = (model, source.data, source.label_table, getattr(source.data, "filename", None))
-        out = check_destination(
-            out, *(path for path in given if isinstance(path, str | os.PathLike))
-        )
-        if not {".csv", ".tsv"} & set(out.suffixes) and out.suffix != ".h5ad":
-            raise ValueError(f"The output must be a .csv, .tsv or .h5ad file, not {out.name}.")
+        if not is_h5ad and not {".csv", ".tsv"} & set(suffixes):
+            raise ValueError(
+                f"The output must be a .csv, .tsv or .h5ad file, not {Path(out).name}."
+            )
+        inputs = [*files_of(source), *([model] if isinstance(model, str | os.PathLike) else [])]
+        check_destination(out, _is_marked if is_h5ad else has_header(*RESERVED), inputs, force)
     labels = (model if isinstance(model, CellModel) else load(model)).annotate(source, **options)
-    if isinstance(out, Path):
-        _write_h5ad(source, labels, out) if out.suffix == ".h5ad" else write_table(labels, out)
+    if out is not None:
+        _write_h5ad(source, labels, out) if is_h5ad else write_table(labels, out)
     return labels
 
 
-def _with_labels(obs: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
-    # HDF5 and zarr read a slash in a key as a folder.
-    return obs.assign(
-        **{f"mrlr_{name.replace('/', '_')}": column.array for name, column in labels.items()}
-    )
+def _is_marked(path: Path) -> bool:
+    with h5py.File(path) as file:
+        return _MARK in file.attrs
 
 
-def _write_h5ad(source: Source, labels: pd.DataFrame, out: Path) -> None:
-    data = source.data
-    with atomically(out) as temporary, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".* names are not unique")
-        if isinstance(data, anndata.AnnData):
-            data.to_memory(copy=True).write_h5ad(temporary)
-        elif not isinstance(data, pd.DataFrame) and is_current_h5ad(Path(data)):
-            shutil.copyfile(data, temporary)
+def _as_key(name: object) -> str:
+    """HDF5 and zarr read a slash as a folder, and anndata keeps "_index" for itself."""
+    return {"_index": "index", "": "row"}.get(str(name), str(name).replace("/", "_"))
+
+
+def _storable(column: pd.Series) -> pd.Series:
+    """A table's column may mix text with numbers, and HDF5's may not."""
+    if is_numeric_dtype(column):
+        return column
+    return column.map(str, na_action="ignore").astype("category")
+
+
+def _write_h5ad(source: Source, labels: pd.DataFrame, out: PathLike) -> None:
+    with (
+        atomically(out) as temporary,
+        anndata.settings.override(allow_write_nullable_strings=True),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", ".* names are not unique|.* without encoding metadata")
+        if _can_be_copied(source):
+            shutil.copyfile(source.data, temporary)
         else:
             _converted(source).write_h5ad(temporary)
         with h5py.File(temporary, "r+") as file:
-            obs = _with_labels(anndata.io.read_elem(file["obs"]), labels)
-            anndata.io.write_elem(file, "obs", obs)
+            added = {f"mrlr_{_as_key(name)}": column.array for name, column in labels.items()}
+            anndata.io.write_elem(file, "obs", read_frame(file["obs"]).assign(**added))
+            file.attrs[_MARK] = True
+
+
+def _can_be_copied(source: Source) -> bool:
+    if format_of(source.data) != "h5ad":
+        return False
+    with h5py.File(source.data) as file:
+        return has_parts(file)
 
 
 def _converted(source: Source) -> anndata.AnnData:
-    with open_cells(source) as cells:
-        if not cells.is_table:
-            return read_whole(Path(source.data), source.genome)
-        obs = cells.obs.astype("category").rename(columns=lambda name: str(name).replace("/", "_"))
-        return anndata.AnnData(cells.rows(slice(None)), obs.rename(index=str), cells.var)
+    kind = format_of(source.data)
+    if kind == "table":
+        with open_cells(source) as cells:
+            obs, var = (
+                frame.apply(_storable).rename(index=str).rename_axis(None)
+                for frame in (cells.obs, cells.var)
+            )
+            data = anndata.AnnData(cells.rows(slice(None)), obs, var)
+    else:
+        data = source.data.to_memory(copy=True) if kind == "AnnData" else read_whole(source)
+    for frame in (data.obs, data.var, *([] if data.raw is None else [data.raw.var])):
+        frame.columns = [_as_key(name) for name in frame.columns]
+    return data

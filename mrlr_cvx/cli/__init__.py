@@ -9,9 +9,10 @@ from collections.abc import Sequence
 
 from mrlr_cvx import __version__
 from mrlr_cvx.cli import cells, check, demo, mixture, study
+from mrlr_cvx.messages import at_command_line
 
 _COMMANDS = [demo, cells, mixture, check, study]
-_EXTRAS = {"anndata", "h5py", "hypothesis", "matplotlib", "scanpy"}
+_EXTRAS = {"anndata", "h5py", "hypothesis", "matplotlib", "scanpy", "zarr"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,6 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
     # Stopping as for Ctrl-C lets temporary files be removed.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    outside = at_command_line.set(True)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
@@ -41,6 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         _say("error", "Interrupted.")
         return 130
     finally:
+        at_command_line.reset(outside)
         signal.signal(signal.SIGTERM, before)
     return 2
 

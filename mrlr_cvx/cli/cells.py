@@ -1,8 +1,18 @@
 """`mrlr-cvx fit`, `annotate` and `explain`."""
 
 import argparse
+import math
 from pathlib import Path
 from typing import Any
+
+from mrlr_cvx.cli.options import add_force
+
+
+def _base(text: str) -> float:
+    try:
+        return math.e if text.lower() == "e" else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither e nor a number such as 2") from None
 
 
 def add_to(commands: Any) -> None:
@@ -11,11 +21,12 @@ def add_to(commands: Any) -> None:
     group.add_argument("--layer", help="take values from this layer")
     group.add_argument("--raw", action="store_true", help="take values from .raw")
     group.add_argument("--genes-by-cells", action="store_true", help="a table has a row a gene")
-    group.add_argument("--genome", help="for a 10x .h5 file with several")
+    group.add_argument("--genome", help="for 10x data with several")
     group.add_argument("--label-table", metavar="FILE", help="take label columns from this table")
     kinds = ["auto", "counts", "log", "as-is"]
     group.add_argument("--values", choices=kinds, default="auto", help="what the values are")
-    formats = ".h5ad, 10x folder or .h5, .csv or .tsv"
+    group.add_argument("--log-base", type=_base, metavar="BASE", help="of log values: e, 2 or 10")
+    formats = ".h5ad, zarr, 10x folder or .h5, .csv or .tsv"
 
     summary = "fit a model to labelled cells, or to any table"
     fit = commands.add_parser("fit", parents=[reading], help=summary, description=summary)
@@ -25,18 +36,23 @@ def add_to(commands: Any) -> None:
     fit.add_argument("--hierarchy", metavar="JSON", help='more sets, like {"T": ["CD4", "CD8"]}')
     fit.add_argument("--donor", metavar="COLUMN", help="hold out whole groups of this column")
     fit.add_argument("--folds", type=int, default=5, help="default: 5")
-    fit.add_argument("--rule", choices=["min", "1se"], default="min", help="1se takes fewer genes")
+    fit.add_argument(
+        "--rule",
+        choices=["min", "1se"],
+        help="1se takes fewer genes (default: min, or with --genes-of 1se)",
+    )
     fit.add_argument("--n-genes", type=int, help="genes to choose from (default: 600)")
     fit.add_argument("--screen", choices=["between", "variable"], help="how genes are ranked")
     fit.add_argument("--genes-of", metavar="QUERY", help="use only the genes of this file")
     fit.add_argument("--unlabelled", nargs="+", metavar="LABEL", help="labels that mean unknown")
     fit.add_argument("--classes", nargs="+", metavar="LABEL", help="types named like their set")
     fit.add_argument("--ignore", nargs="+", metavar="COLUMN", help="numbers that are no features")
-    fit.add_argument("--target-sum", type=float, help="default: the median library over 5")
+    fit.add_argument("--target-sum", type=float, help="default: set from the median library")
     fit.add_argument("--min-genes", type=int, help="quality filter (default: 200)")
     fit.add_argument("--max-mito", type=float, help="quality filter, in percent (default: 5)")
     fit.add_argument("--jobs", type=int, default=-1, help="threads (default: all cores)")
     fit.add_argument("--seed", type=int, default=0, help="of the folds")
+    add_force(fit)
     fit.set_defaults(run=_fit)
 
     summary = "label cells with a model"
@@ -47,6 +63,11 @@ def add_to(commands: Any) -> None:
     annotate.add_argument("--threshold", type=float, help="probability for `label` (default: 0.7)")
     annotate.add_argument("--within", metavar="COLUMN", help="refine these known coarse labels")
     annotate.add_argument("--min-coverage", type=float, help="of the model's weight (default: 0.9)")
+    annotate.add_argument(
+        "--no-scale-check", dest="check_scale", action="store_false",
+        help="accept cells that seem to be on another scale than the reference",
+    )  # fmt: skip
+    add_force(annotate)
     annotate.set_defaults(run=_annotate)
 
     summary = "show a model's genes by resolution, and write its report"
@@ -56,6 +77,7 @@ def add_to(commands: Any) -> None:
         "--out", nargs="+", help=".html or .csv files (default: MODEL.report.html)"
     )
     explain.add_argument("--top", type=int, default=25, help="genes to print (default: 25)")
+    add_force(explain)
     explain.set_defaults(run=_explain)
 
 
@@ -73,31 +95,41 @@ def _source(path: str, arguments: argparse.Namespace) -> Any:
 
 def _fit(arguments: argparse.Namespace) -> None:
     from mrlr_cvx import cells
+    from mrlr_cvx.cells.sources import files_of
+    from mrlr_cvx.cells.storage import is_model
     from mrlr_cvx.files import check_destination
 
-    others = _given(arguments, "hierarchy genes_of label_table").values()
-    if check_destination(arguments.out, *arguments.references, *others).suffix != ".npz":
+    if Path(arguments.out).suffix.lower() != ".npz":
         raise ValueError(f"The model's file name must end in .npz, and {arguments.out} does not.")
-    options = "hierarchy donor rule n_genes screen genes_of values unlabelled classes ignore"
+    if arguments.folds < 2:
+        raise ValueError("--folds must be at least 2.")
+    references = [_source(path, arguments) for path in arguments.references]
+    query = arguments.genes_of and cells.Source(arguments.genes_of, genome=arguments.genome)
+    inputs = [path for source in [*references, query] if source for path in files_of(source)]
+    inputs += _given(arguments, "hierarchy").values()
+    check_destination(arguments.out, is_model, inputs, arguments.force)
+    options = "hierarchy donor rule n_genes screen values log_base unlabelled classes ignore"
     model = cells.fit(
-        [_source(path, arguments) for path in arguments.references],
+        references,
         arguments.labels,
+        genes_of=query,
         cv=arguments.folds,
         n_jobs=arguments.jobs,
         random_state=arguments.seed,
         **_given(arguments, f"{options} target_sum min_genes max_mito"),
     )
-    cells.save(model, arguments.out)
+    cells.save(model, arguments.out, force=arguments.force)
     print(f"{model}\nWrote {arguments.out}")
 
 
 def _annotate(arguments: argparse.Namespace) -> None:
     from mrlr_cvx import cells
 
-    options = _given(arguments, "threshold within values min_coverage")
+    options = _given(arguments, "threshold within values log_base min_coverage check_scale force")
     labels = cells.annotate(
         arguments.model, _source(arguments.query, arguments), arguments.out, **options
     )
+    print(f"Values: {labels.attrs['values']}")
     counts = labels["label"].value_counts()
     print(counts[counts > 0].to_string(header=False))
     print(f"Wrote {len(labels):,} cells to {arguments.out}")
@@ -108,7 +140,7 @@ def _explain(arguments: argparse.Namespace) -> None:
     from mrlr_cvx.tables import readable
 
     out = arguments.out or [Path(arguments.model).with_suffix(".report.html")]
-    genes = readable(cells.explain(arguments.model, *out))
+    genes = readable(cells.explain(arguments.model, *out, force=arguments.force))
     shown = genes.head(arguments.top)[["strength", "resolution", "highest_in", "splits"]]
     print(shown.reset_index().to_string(index=False, float_format="%.2f", max_colwidth=40))
     print(f"{len(shown)} of {len(genes)} genes. Wrote {', '.join(map(str, out))}")

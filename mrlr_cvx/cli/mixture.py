@@ -4,6 +4,16 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from mrlr_cvx.cli.options import add_force
+
+# Each table that is written, and how its header starts.
+_TABLES = {
+    "variables": ("variable", "effect", "level"),
+    "components": ("component", "parent", "proportion"),
+    "rows": ("row", "level1", "probability_1.1"),
+    "starts": ("start", "n_components", "kind"),
+}
+
 
 def _counts(text: str) -> range:
     low, _, high = text.partition("-")
@@ -28,6 +38,7 @@ def add_to(commands: Any) -> None:
     parser.add_argument("--mdsp", action="store_true", help="tie subgroups to their groups")
     parser.add_argument("--jobs", type=int, help="workers (default: 1)")
     parser.add_argument("--seed", type=int, default=0)
+    add_force(parser)
     parser.set_defaults(run=run)
 
 
@@ -35,13 +46,24 @@ def _read(arguments: argparse.Namespace) -> tuple[Any, Any]:
     import pandas as pd
 
     from mrlr_cvx.messages import listing
-    from mrlr_cvx.tables import as_numbers, find_column, read_table, split_numbers
+    from mrlr_cvx.tables import (
+        as_numbers,
+        find_column,
+        holds_ids,
+        is_id_header,
+        read_table,
+        split_numbers,
+    )
 
-    table = read_table(arguments.table, arguments.ignore)
+    table = read_table(
+        arguments.table, [*arguments.ignore, *filter(is_id_header, [arguments.response])]
+    )
     names = [find_column(name, table.columns) for name in (arguments.response, *arguments.ignore)]
     X, text = split_numbers(table.drop(columns=names))
-    if text.shape[1]:
-        raise ValueError(f"{listing(text)} holds text. Code it as numbers, or list it in --ignore.")
+    if words := [name for name, column in text.items() if not holds_ids(column)]:
+        raise ValueError(
+            f"{listing(words)} holds text. Code it as numbers, or list it in --ignore."
+        )
     if not X.shape[1]:
         raise ValueError(f"{arguments.table} has no column of predictors beside the response.")
     return pd.DataFrame(as_numbers(X), X.index, X.columns), as_numbers(table[names[:1]])[:, 0]
@@ -53,12 +75,13 @@ def run(arguments: argparse.Namespace) -> None:
     from mrlr_cvx import NestedMixtureRegression
     from mrlr_cvx.files import check_destination
     from mrlr_cvx.mixture.reading import component_names
-    from mrlr_cvx.tables import write_table
+    from mrlr_cvx.tables import has_header, write_table
 
     X, y = _read(arguments)
     arguments.out.mkdir(parents=True, exist_ok=True)
-    names = ("variables", "components", "rows", "starts")
-    paths = [check_destination(arguments.out / f"{name}.csv", arguments.table) for name in names]
+    paths = [arguments.out / f"{name}.csv" for name in _TABLES]
+    for path, header in zip(paths, _TABLES.values(), strict=True):
+        check_destination(path, has_header(*header), [arguments.table], arguments.force)
     model = NestedMixtureRegression(
         arguments.components, penalty=arguments.penalty, criterion=arguments.criterion,
         mdsp=arguments.mdsp, n_jobs=arguments.jobs, random_state=arguments.seed,

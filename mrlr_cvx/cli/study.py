@@ -1,8 +1,11 @@
 """`mrlr-cvx study`: the simulation studies of the two models."""
 
 import argparse
+from importlib import import_module
 from pathlib import Path
 from typing import Any
+
+from mrlr_cvx.cli.options import add_force
 
 _METHODS = ["mrMLR", "Group", "L1", "Approx", "Coarse-Approx", "RF"]
 
@@ -18,6 +21,7 @@ def add_to(commands: Any) -> None:
     shared.add_argument("--replicates", type=int)
     shared.add_argument("--seed", type=int, default=0)
     shared.add_argument("--jobs", type=int, default=-1, help="workers (default: all cores)")
+    add_force(shared)
 
     paper = studies.add_parser("multiresolution", parents=[shared], help="Molstad and Motwani's")
     paper.add_argument(
@@ -50,6 +54,8 @@ def _multiresolution(arguments: argparse.Namespace) -> None:
     )
     if not cells:
         raise ValueError("Coarse-Approx needs nested sets. Add --sets nested.")
+    import_module("matplotlib")  # The figure needs it, so fail now and not after the study.
+    runner.check_folder(arguments.out, comparison.REPORT, arguments.force)
     results = runner.run_cells(multiresolution.evaluate, cells, arguments.out, arguments.jobs)
     comparison.write_report(results, arguments.out)
     means = (
@@ -64,6 +70,7 @@ def _mixture(arguments: argparse.Namespace) -> None:
 
     designs = arguments.designs or (["stated"] if arguments.quick else None)
     cells = mixture.cells(designs, arguments.methods, _replicates(arguments) or 20, arguments.seed)
+    runner.check_folder(arguments.out, mixture.REPORT, arguments.force)
     results = runner.run_cells(mixture.evaluate, cells, arguments.out, arguments.jobs)
     print(mixture.write_report(results, arguments.out))
     print(f"\nWrote results.csv and tables.md to {arguments.out}")

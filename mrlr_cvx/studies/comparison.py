@@ -9,6 +9,13 @@ import pandas as pd
 from mrlr_cvx.files import atomically, write_text
 from mrlr_cvx.studies.runner import markdown
 
+# The report's files, and how each starts.
+REPORT = {
+    "results.csv": rb"sets,model,p,replicate,",
+    "summary.csv": rb"measure,method,sets,",
+    "tables.md": rb"\d+ of \d+ cells agree",
+    "hellinger.png": rb".PNG.*Matplotlib",
+}
 _KEYS = ["measure", "method", "sets", "p", "model"]
 _MEASURES = ["hellinger", "kl", "error", "tpr", "tnr", "size", "exact", "partial", "seconds"]
 _TITLES = {

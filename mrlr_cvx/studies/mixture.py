@@ -19,6 +19,9 @@ from mrlr_cvx.mixture.estimator import NestedMixtureRegression
 from mrlr_cvx.mixture.simulation import DESIGNS, MixtureSample, simulate
 from mrlr_cvx.studies.runner import Cell, markdown, timed
 
+# The report's files, and how each starts.
+REPORT = {"results.csv": rb"design,replicate,seed,", "tables.md": rb"\| design \| level \|"}
+
 Level = tuple[Floats, Indices]  # The coefficients, and each row's component.
 
 

@@ -3,13 +3,13 @@
 import hashlib
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from mrlr_cvx.files import write_text
+from mrlr_cvx.files import begins_with, check_destination, write_text
 from mrlr_cvx.parallel import task_stream
 
 Cell = dict[str, Any]
@@ -18,6 +18,13 @@ Cell = dict[str, Any]
 def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     start = time.perf_counter()
     return function(*arguments), time.perf_counter() - start
+
+
+def check_folder(folder: Path, report: Mapping[str, bytes], force: bool) -> None:
+    """Make the folder, and refuse to replace files in it that do not start as a report's do."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, start in report.items():
+        check_destination(folder / name, begins_with(start), force=force)
 
 
 def run_cells(

@@ -1,12 +1,14 @@
 """CSV and TSV files, written so that text stays text."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from mrlr_cvx.files import PathLike, atomically
+from mrlr_cvx.files import PathLike, Recogniser, atomically
+from mrlr_cvx.tables.parsing import read_lines
 
 
 def readable(table: pd.DataFrame) -> pd.DataFrame:
@@ -32,6 +34,15 @@ def write_table(table: pd.DataFrame, path: PathLike) -> None:
     )
     safe = safe.rename(columns=_as_text, index=_as_text)
     with atomically(path) as temporary:
-        safe.to_csv(
-            temporary, sep="\t" if ".tsv" in Path(path).suffixes else ",", float_format="%.6g"
-        )
+        is_tsv = ".tsv" in map(str.lower, Path(path).suffixes)
+        safe.to_csv(temporary, sep="\t" if is_tsv else ",", float_format="%.6g")
+
+
+def has_header(*first_columns: str) -> Recogniser:
+    """Recognise a table of ours by the columns that its header starts with."""
+
+    def recognises(path: Path) -> bool:
+        header = re.split("[,\t]", "".join(read_lines(path, 1)))
+        return tuple(header[: len(first_columns)]) == first_columns
+
+    return recognises

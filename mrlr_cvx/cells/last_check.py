@@ -1,0 +1,85 @@
+"""The last check: are the cells, or a block of them, plainly on another scale than the model's?
+
+A batch effect shifts each gene, and changes how deep a cell is sequenced. It does not change that
+two counts are twice one, make a cell's values all alike, or erase the difference between abundant
+genes and rare ones. So only such things are tested.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from mrlr_cvx.cells.profiles import Profiles
+from mrlr_cvx.cells.values import Scale, Steps, rounding_of
+from mrlr_cvx.engine.arrays import Floats, Mask
+
+_MOST_CELLS, _BLOCK = 4_000, 20
+# Other studies' cells have a contrast of 0.35 or more. Logs taken for linear values have about 0.1.
+_LEAST_CONTRAST = 0.3
+# Even another tissue has a median agreement of 0.2. Genes in the wrong order have up to 0.05.
+_LEAST_AGREEMENT = 0.12
+
+
+class LastCheck:
+    """Keeps evenly spaced cells as their rows go by, and then judges those."""
+
+    def __init__(self, names: pd.Index) -> None:
+        self._stride = 1 + len(names) // _MOST_CELLS
+        self._names, self._blocks = names[:: self._stride], list[Any]()
+
+    def add(self, span: slice, block: Any) -> None:
+        self._blocks.append(block[-span.start % self._stride :: self._stride])
+
+    def finding(self, scale: Scale, profiles: Profiles) -> str | None:
+        """What is wrong with the values, if anything is."""
+        block = sparse.vstack(self._blocks, format="csr")
+        steps = Steps(block, rounding_of(block.data))
+        if where := self._where(steps.contradict(scale), least_share=0.02):
+            return f"do not step from one count to two as {scale} would, {where}"
+        linear, is_doubted = scale.linear_rows(block), ~steps.confirm(scale)
+        is_flat = np.zeros_like(is_doubted)
+        is_flat[is_doubted] = profiles.contrast(linear[is_doubted]) < _LEAST_CONTRAST
+        if where := self._where(is_flat, least_share=0.15):
+            return f"are far more even than the reference's when they are read as {scale}, {where}"
+        if is_doubted.all() and _have_unit_spread(block):
+            return "seem to be divided by each gene's standard deviation"
+        agreement = profiles.agreement(linear)
+        if (agreement < _LEAST_AGREEMENT).sum() > max(len(agreement) / 2, _BLOCK):
+            return (
+                "are not high in the genes that are high in the reference. They may be scaled gene "
+                "by gene, or the genes' names may be out of order"
+            )
+        return None
+
+    def _where(self, is_odd: Mask, least_share: float) -> str | None:
+        """The odd cells, if they are that share of all, or nearly all of a run."""
+        in_runs = np.convolve(is_odd, np.ones(_BLOCK), "same").max()
+        is_common = is_odd.mean() >= least_share and is_odd.sum() >= min(3, len(is_odd))
+        if not is_common and in_runs < 0.8 * _BLOCK:
+            return None
+        return f"in {is_odd.mean():.0%} of the cells, such as {str(self._names[is_odd.argmax()])!r}"
+
+
+def _have_unit_spread(block: Any) -> bool:
+    common = block[:, np.bincount(block.indices, minlength=block.shape[1]) > block.shape[0] / 3]
+    sds = np.sqrt(np.maximum(common.power(2).mean(axis=0) - common.mean(axis=0) ** 2, 0))
+    return len(sds) >= _BLOCK and bool(np.mean(np.abs(sds - 1) < 0.1) > 0.9)
+
+
+def other_units(X: Floats, profiles: Floats, sds: Floats, names: Sequence[str]) -> str | None:
+    """The same for values that are used as they are. The profiles are means in their units."""
+    sds = np.where(sds > 0, sds, np.inf)
+    distances = np.maximum(profiles.min(axis=0) - X, X - profiles.max(axis=0)).clip(0) / sds
+    for block in np.array_split(distances, max(1, len(X) // _BLOCK)):
+        typical = np.median(block, axis=0)
+        if typical.max() > 30 or np.median(typical) > 5:
+            name = names[int(typical.argmax())]
+            return f"{name!r} lies {typical.max():.0f} sd from the reference's values"
+    if min(X.shape) >= _BLOCK and profiles.min() >= 0 and X.min() >= 0:
+        level, levels = (X / sds).mean(), (profiles / sds).mean(axis=1)
+        if not levels.min() / 2 <= level <= 2 * levels.max():
+            return f"The values are {level / levels.mean():.2g} times the reference's"
+    return None
