@@ -21,6 +21,7 @@ def blobs(n, seed):
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("rule", ["min", "1se"])
 @pytest.mark.parametrize("value", [999, 1e6])
+@pytest.mark.filterwarnings("ignore:A few wild values")
 def test_one_wild_value(layout, rule, value):
     X, y = blobs(200, 0)
     X[1, 0] = value
@@ -36,6 +37,22 @@ def test_wild_rows_in_a_validation_set_do_not_stop_the_path(rule):
     model = MultiresolutionClassifierCV(SETS, cv=FIRST_40, rule=rule).fit(X, y)
     clean = MultiresolutionClassifierCV(SETS, cv=FIRST_40, rule=rule).fit(*blobs(200, 0))
     assert model.cv_results_["deviance"].min() < clean.cv_results_["deviance"].min() + 0.3
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_wild_training_rows_do_not_stop_the_path(layout):
+    X, y = blobs(200, 0)
+    X[[-4, -3, -2], [0, 1, 2]] *= 999
+    model = MultiresolutionClassifierCV(cv=FIRST_40).fit(layout(X), y)
+    assert model.score(*blobs(2000, 1)) > 0.78
+
+
+def test_a_signal_that_no_path_can_reach_is_named():
+    X, y = blobs(200, 0)
+    X[:, 4] = 0.7
+    X[1, [2, 4, 5]] = 1e6  # The last two columns have no signal.
+    with pytest.warns(UserWarning, match="hide the signal in the features 2, so"):
+        MultiresolutionClassifierCV().fit(X, y)
 
 
 def test_a_row_within_the_training_range_is_bounded_too():

@@ -3,6 +3,7 @@
 import numbers
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from mrlr_cvx.messages import listing, warn_about_convergence
 from mrlr_cvx.multinomial.api import MAX_ITER, TOL
 from mrlr_cvx.multinomial.estimator import MultiresolutionEstimator
 from mrlr_cvx.multinomial.folds import Fold, Splits, held_out_predictor, without_unused_columns
+from mrlr_cvx.multinomial.inflation import LEAST_GAMMA, needed_gammas
 from mrlr_cvx.multinomial.path import PathSolver
 from mrlr_cvx.multinomial.solution import Solution, describe_shortfall
 from mrlr_cvx.multinomial.training import Training
@@ -110,6 +112,7 @@ class MultiresolutionClassifierCV(MultiresolutionEstimator):
 
         stopping = (self.cv_tol, self.max_iter)
         splits = without_unused_columns(X, training, self._folds(X, training, groups))
+        grid = self._reaching(grid, needed_gammas(X, training, whole, problem.design))
         search = Search(splits, grid, lambda lam: solver(lam).gamma_max, stopping)
         with task_stream(self.n_jobs, "Cross-validating", self.verbose) as stream:
             self.cv_results_ = search.run(stream)
@@ -134,6 +137,18 @@ class MultiresolutionClassifierCV(MultiresolutionEstimator):
         return Grid(
             _axis("gammas", self.gammas, 2), _axis("lams", self.lams, 1), self.gamma_min_ratio
         )
+
+    def _reaching(self, grid: Grid, needed: dict[int, float]) -> Grid:
+        """The grid that reaches the inflated features, or as many of them as it can."""
+        names = getattr(self, "feature_names_in_", range(self.n_features_in_))
+        if lost := [names[j] for j, gamma in needed.items() if gamma < LEAST_GAMMA]:
+            warnings.warn(
+                f"A few wild values hide the signal in the features {listing(lost)}, so the fit "
+                "is unlikely to use them. Correct or remove their most extreme rows.",
+                stacklevel=3,
+            )
+        reachable = (gamma for gamma in needed.values() if gamma >= LEAST_GAMMA)
+        return replace(grid, highest_end=min(reachable, default=np.inf))
 
     def _splitter(self, training: Training, groups: Any) -> Any:
         if not isinstance(self.cv, numbers.Integral):

@@ -26,6 +26,7 @@ class Grid:
     gammas: int | Sequence[float]
     lams: int | Sequence[float]
     gamma_min_ratio: float
+    highest_end: float = math.inf  # No path stops above this γ.
 
 
 @dataclass
@@ -110,6 +111,9 @@ class Search:
         """Go on while the mean still falls at the path's end, even in folds that had stopped."""
         if path.reached == len(path.gammas):
             return path.reached
+        needed = 1 + sum(gamma > self._grid.highest_end for gamma in path.gammas[:-1])
+        if path.reached < needed:
+            return needed
         back = min(RISING_POINTS, path.reached - 1)
         last = deviances[-back:].min()
         span = math.log(path.gammas[0] / max(path.gammas[back], 1e-300))

@@ -13,7 +13,7 @@ _RANGES = 2.0
 
 def wild_values(train: Any, test: Any) -> Any:
     """A CSC mask of the wild values in `test`. The matrices are both dense, or both sparse."""
-    low, high = _flat(train.min(axis=0)), _flat(train.max(axis=0))
+    low, high = column_ranges(train)
     margin = np.where(high > low, _RANGES * (high - low), np.inf)  # No fit uses a constant column.
     low, high = low - margin, high + margin
     if not sparse.issparse(test):
@@ -28,5 +28,11 @@ def wild_values(train: Any, test: Any) -> Any:
     return sparse.csc_array((is_wild[is_wild], where), shape=test.shape)
 
 
-def _flat(extremes: Any) -> Floats:
-    return np.ravel(extremes.toarray() if sparse.issparse(extremes) else extremes).astype(float)
+def column_ranges(X: Any) -> tuple[Floats, Floats]:
+    X = X.tocsc() if sparse.issparse(X) else X
+    return flat(X.min(axis=0)), flat(X.max(axis=0))
+
+
+def flat(values: Any) -> Floats:
+    """A new float64 vector from one dense or sparse row or column."""
+    return np.ravel(values.toarray() if sparse.issparse(values) else values).astype(float)
