@@ -32,6 +32,8 @@ def test_the_l1_competitor_matches_scikit_learn():
     expected = LogisticRegression(
         l1_ratio=1, C=1 / (500 * fit.gamma), solver="saga", tol=1e-6, max_iter=5000
     )
+    if expected.get_params().get("penalty") == "l2":  # scikit-learn 1.7 does not go by l1_ratio.
+        expected.set_params(penalty="elasticnet")
     beta = fit.beta(18) * drawn.train.X.std(axis=0)[:, None]
     assert beta == pytest.approx(expected.fit(X, drawn.train.y).coef_.T, abs=0.02)
 
