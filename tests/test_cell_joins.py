@@ -100,6 +100,14 @@ def test_columns_that_describe_genes_are_no_cells(tmp_path, sparse_cells, about)
     pd.testing.assert_frame_equal(found, sparse_cells, check_dtype=False, check_names=False)
 
 
+def test_a_cell_with_a_typo_is_not_taken_for_a_description(tmp_path, sparse_cells):
+    table = sparse_cells.T.astype(object)
+    table.iloc[3, 0] = "#DIV/0!"
+    table.to_csv(tmp_path / "t.csv")
+    with pytest.raises(ValueError, match="Row c0 has '#DIV/0!'"):
+        opened(tmp_path / "t.csv", genes_by_cells=True)
+
+
 @pytest.mark.parametrize("name", ["Total", "Gesamt", ""])
 def test_a_row_of_totals_is_no_cell(tmp_path, sparse_cells, name):
     pd.concat([sparse_cells, sparse_cells.sum().to_frame(name).T]).to_csv(tmp_path / "t.csv")

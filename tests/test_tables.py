@@ -29,6 +29,7 @@ def read(tmp_path, content):
         '"x" "y" "kind"\n"r1" 1.5 20 "01"\n"r2" -2.25 3 "b_c"\n"r3" 4 1e3 "01"\n'.replace(
             " ", "\t"
         ).replace("_", " "),
+        "id,x,y,kind\n7,1.5,20,01\n8,-2.25,3,b c\n9,4,1e3,01\nExported in March\n",
         "id,x,y,kind\n7,1.5,20,01\n8,-2.25,3,b c\n9,4,1e3,01\n",
     ],
 )

@@ -8,7 +8,7 @@ import pandas as pd
 
 from mrlr_cvx.cells.matrix import Cells
 from mrlr_cvx.engine.arrays import Mask
-from mrlr_cvx.tables import is_id_header, value_columns, without_total
+from mrlr_cvx.tables import is_id_header, numeric_columns, value_columns, without_total
 
 _SUMMARY = r"(grand|row|col|column)?[\W_]?(totals?|sums?|means?|average)"
 # As featureCounts, RSEM, Salmon and Bioconductor head them.
@@ -50,7 +50,7 @@ def _full_at_the_edges(by_gene: pd.DataFrame) -> Mask:
     if len(detected) < 100:
         return np.zeros(n_columns, dtype=bool)
     filled = detected.mean(axis=0)
-    is_full = filled > 0.99
+    is_full = (filled > 0.99) & numeric_columns(by_gene)
     outer = np.minimum.accumulate(is_full) | np.minimum.accumulate(is_full[::-1])[::-1]
     return np.asarray(outer & (n_columns > outer.sum() + 5 and filled[~outer].max() < 0.9))
 

@@ -39,7 +39,7 @@ def is_id_header(header: Hashable) -> bool:
 
 def holds_ids(column: pd.Series) -> bool:
     """Whether the header is an id's, and the entries are not measurements."""
-    if not is_id_header(column.name):
+    if not is_id_header(column.name) or not column.count():
         return False
     return not as_labels(column).dropna().str.fullmatch(r"[-+]?\d*[.,]\d+").mean() > 0.5
 

@@ -71,7 +71,7 @@ def _separator(lines: list[str]) -> str:
 
     best = max("\t;|,", key=n_alike)
     # Labels have spaces in them too, so a space must stand between quoted fields or numbers.
-    spaced = sum(bool(re.search(r'" "|["\d] [-\d][-\d.eE]* *$', line)) for line in lines)
+    spaced = sum(bool(re.search(r'^"[^"]*" [-\d"]| [-\d][-\d.eE]* *$', line)) for line in lines)
     return " " if n_alike(best) <= 1 and spaced > len(lines) / 2 else best
 
 
@@ -107,7 +107,7 @@ def read_table(path: PathLike, text_columns: Collection[str] = ()) -> pd.DataFra
     """A UTF-8 table, perhaps compressed, indexed by its first column if that names the rows, or
     else by row numbers from 1.
 
-    Titles, empty rows and a row of totals are skipped. `text_columns` are not read as numbers.
+    Titles, footers, empty rows and a row of totals are skipped. `text_columns` are not read as numbers.
     """
     lines, wanted = read_lines(path, _SAMPLE_LINES), {name.casefold() for name in text_columns}
     with _reading(path):
@@ -122,7 +122,7 @@ def read_table(path: PathLike, text_columns: Collection[str] = ()) -> pd.DataFra
     for j in table.columns[~numeric_columns(table)]:
         table[j] = table[j].map(_trimmed).astype(object)
     unused = [j for j, is_empty in table.isna().all().items() if is_empty and not names.get(j)]
-    table = without_total(table.dropna(how="all").drop(columns=unused))
+    table = without_total(_without_footer(table.dropna(how="all").drop(columns=unused)))
     if table.empty or table.columns[-1] >= len(names):
         raise ValueError(
             f"Cannot read {path}: its rows do not match its header. Name every column."
@@ -132,6 +132,13 @@ def read_table(path: PathLike, text_columns: Collection[str] = ()) -> pd.DataFra
     if first.name.casefold() not in wanted and (holds_ids(first) or holds_names(first)):
         return table.iloc[:, 1:].set_axis(pd.Index(first.fillna("").astype(str)))
     return table.set_axis(pd.RangeIndex(1, len(table) + 1))
+
+
+def _without_footer(table: pd.DataFrame) -> pd.DataFrame:
+    """A note below a wide table fills only the first column."""
+    while table.shape[1] > 3 and len(table) > 1 and table.iloc[-1, 1:].isna().all():
+        table = table.iloc[:-1]
+    return table
 
 
 def _trimmed(value: object) -> object:
