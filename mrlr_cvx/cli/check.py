@@ -3,6 +3,8 @@
 import argparse
 from typing import Any
 
+from mrlr_cvx.cli.options import add_force
+
 
 def add_to(commands: Any) -> None:
     summary = "write problems with certified answers, or grade your answers to them"
@@ -19,6 +21,7 @@ def add_to(commands: Any) -> None:
         "--weights", action="store_true", help="include set, feature and row weights"
     )
     write.add_argument("--seed", type=int, default=0)
+    add_force(write)
     write.set_defaults(run=_write)
 
     summary = "grade answers; the exit code is 0 for pass, 1 for fail, 3 for inconclusive"
@@ -32,7 +35,8 @@ def _write(arguments: argparse.Namespace) -> None:
     from mrlr_cvx.verify.exchange import write_problems
 
     options = {
-        name: getattr(arguments, name) for name in ("tasks", "count", "kinds", "weights", "seed")
+        name: getattr(arguments, name)
+        for name in ("tasks", "count", "kinds", "weights", "seed", "force")
     }
     print(f"Wrote {write_problems(arguments.problems, **options)} problems to {arguments.problems}")
 

@@ -10,7 +10,7 @@ import mrlr_reference
 import numpy as np
 from hypothesis.strategies import SearchStrategy
 
-from mrlr_cvx.files import PathLike, write_text
+from mrlr_cvx.files import PathLike, begins_with, check_destination, write_text
 from mrlr_cvx.messages import listing
 from mrlr_cvx.verify.cases import Case, ProxCase, SolveCase
 from mrlr_cvx.verify.conventions import diagnose_prox, diagnose_solver
@@ -50,8 +50,10 @@ def write_problems(
     kinds: Collection[Kind] = KINDS,
     weights: bool = False,
     seed: int = 0,
+    force: bool = False,
 ) -> int:
     """Write `count` problems of each task, with certified answers. Returns their number."""
+    check_destination(path, begins_with(rb'\{"format": "mrlr-cvx problems"'), force=force)
     strategies: dict[str, SearchStrategy[Any]] = {
         "prox": prox_cases(kinds, weights=weights),
         "solve": solve_cases(kinds, weights=WEIGHTS if weights else ()),
