@@ -107,7 +107,7 @@ def read_table(path: PathLike, text_columns: Collection[str] = ()) -> pd.DataFra
     """A UTF-8 table, perhaps compressed, indexed by its first column if that names the rows, or
     else by row numbers from 1.
 
-    Titles, footers, empty rows and a row of totals are skipped. `text_columns` are not read as numbers.
+    Titles, footers, empty rows and a row of totals are skipped. `text_columns` stay text.
     """
     lines, wanted = read_lines(path, _SAMPLE_LINES), {name.casefold() for name in text_columns}
     with _reading(path):
