@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import entr, logsumexp, softmax
 
+from mrlr_reference.checks import Array, Sets, coarse_rows
 from mrlr_reference.dual import fusion_value, norms, prox_by_duality, remainder
-from mrlr_reference.inputs import Array, Instance, Sets, coarse_rows, make_instance
+from mrlr_reference.inputs import make_instance
+from mrlr_reference.instance import Instance
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ So the prox of λΩ at η is η minus its projection on λC.
 
 import numpy as np
 
-from mrlr_reference.inputs import Array
+from mrlr_reference.checks import Array
 
 _MAX_SWEEPS = 20_000
 

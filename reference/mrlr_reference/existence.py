@@ -4,7 +4,7 @@ import cvxpy as cp
 import numpy as np
 
 from mrlr_reference.errors import NoMinimiserError
-from mrlr_reference.inputs import Instance
+from mrlr_reference.instance import Instance
 
 
 def require_minimiser(instance: Instance) -> None:

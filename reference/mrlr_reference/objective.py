@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrlr_reference.inputs import Sets, class_sets, label_matrix, refuse_coarse, weights_for
+from mrlr_reference.checks import Sets, class_sets, label_matrix, refuse_coarse, weights_for
 
 
 def multinomial_loss(

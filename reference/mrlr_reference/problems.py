@@ -6,16 +6,10 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mrlr_reference.checks import Array, Sets, finite_array, non_negative, refuse_coarse
 from mrlr_reference.errors import InputError, TooLargeError
-from mrlr_reference.inputs import (
-    Array,
-    Instance,
-    Sets,
-    finite_array,
-    make_instance,
-    non_negative,
-    refuse_coarse,
-)
+from mrlr_reference.inputs import make_instance
+from mrlr_reference.instance import Instance
 from mrlr_reference.objective import fusion_penalty, group_penalty, multinomial_loss
 
 MAX_CONES = 200_000  # n · K, or p · K

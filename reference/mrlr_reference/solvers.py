@@ -10,19 +10,12 @@ from numpy.typing import ArrayLike
 
 from mrlr_reference.attempts import Solver, best_attempt
 from mrlr_reference.certificate import certify_instance
+from mrlr_reference.checks import Array, Sets, class_sets, coarse_rows, non_negative, weights_for
 from mrlr_reference.dual import norms, prox_by_duality
 from mrlr_reference.errors import NotCertifiedError
 from mrlr_reference.existence import require_minimiser
-from mrlr_reference.inputs import (
-    Array,
-    Instance,
-    Sets,
-    class_sets,
-    coarse_rows,
-    make_instance,
-    non_negative,
-    weights_for,
-)
+from mrlr_reference.inputs import make_instance
+from mrlr_reference.instance import Instance
 from mrlr_reference.problems import build_prox_problem, model_of, refuse_large, rows_of
 
 _MAX_EM_STEPS = 500

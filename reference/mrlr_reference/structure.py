@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse.csgraph import connected_components
 
+from mrlr_reference.checks import Array, Sets, class_sets, finite_array
 from mrlr_reference.dual import centred, norms
-from mrlr_reference.inputs import Array, Sets, class_sets, finite_array
 
 
 def snap(beta: ArrayLike, sets: Sets, *, scale: ArrayLike = 1.0, atol: float = 1e-6) -> Array:

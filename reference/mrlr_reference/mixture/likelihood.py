@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from scipy.special import logsumexp, softmax
 from scipy.stats import norm
 
+from mrlr_reference.checks import Array
 from mrlr_reference.dual import norms
 from mrlr_reference.errors import InputError
-from mrlr_reference.inputs import Array
 from mrlr_reference.mixture.problems import add_tiers, regression_data
 from mrlr_reference.mixture.solvers import certify_m_step
 

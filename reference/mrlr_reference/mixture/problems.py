@@ -8,9 +8,9 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mrlr_reference.checks import Array, finite_array
 from mrlr_reference.dual import remainder, shorten
 from mrlr_reference.errors import InputError, TooLargeError
-from mrlr_reference.inputs import Array, finite_array
 from mrlr_reference.objective import group_penalty
 from mrlr_reference.problems import MAX_ENTRIES
 

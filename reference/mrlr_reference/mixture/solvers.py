@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from mrlr_reference import structure
 from mrlr_reference.attempts import Solver, best_attempt
+from mrlr_reference.checks import Array
 from mrlr_reference.dual import norms
 from mrlr_reference.errors import InputError, NotCertifiedError
-from mrlr_reference.inputs import Array
 from mrlr_reference.mixture.problems import (
     StepPenalty,
     add_tiers,
