@@ -4,7 +4,7 @@ This package restates the mathematics of `mrlr_cvx` and shares no code with it, 
 cannot be in both.
 """
 
-from mrlr_reference.certificate import Certificate, certify
+from mrlr_reference.certificate import Certificate
 from mrlr_reference.errors import (
     InputError,
     NoMinimiserError,
@@ -12,9 +12,18 @@ from mrlr_reference.errors import (
     ReferenceFailure,
     TooLargeError,
 )
-from mrlr_reference.objective import fusion_penalty, group_penalty, multinomial_loss
+from mrlr_reference.minimiser import Solution
+from mrlr_reference.objective import (
+    fusion_penalty,
+    group_penalty,
+    multinomial_loss,
+    multiresolution_penalty,
+    ridge_penalty,
+    squares_loss,
+)
 from mrlr_reference.problems import Model, ProxModel, build_problem, build_prox_problem
-from mrlr_reference.solvers import Solution, em_step, prox, solve
+from mrlr_reference.proximal import prox
+from mrlr_reference.solvers import certify, em_step, evaluate, gamma_max, solve
 from mrlr_reference.structure import snap
 
 __all__ = [
@@ -31,10 +40,15 @@ __all__ = [
     "build_prox_problem",
     "certify",
     "em_step",
+    "evaluate",
     "fusion_penalty",
+    "gamma_max",
     "group_penalty",
     "multinomial_loss",
+    "multiresolution_penalty",
     "prox",
+    "ridge_penalty",
     "snap",
     "solve",
+    "squares_loss",
 ]

@@ -2,14 +2,27 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import cvxpy as cp
+import numpy as np
 
-from mrlr_reference.errors import InputError, NotCertifiedError
+from mrlr_reference.errors import InputError, NoMinimiserError, NotCertifiedError
 
 Solver = Literal["clarabel", "scs"]
 Answer = TypeVar("Answer")
+
+
+class Attempt(NamedTuple):
+    """Which solver ran, and the bound on the minimum that its dual solution gives."""
+
+    solver: Solver
+    lower_bound: float
+
+
+def check_solver_name(solver: Solver) -> None:
+    if solver not in ("clarabel", "scs"):
+        raise InputError(f"solver must be 'clarabel' or 'scs', not {solver!r}.")
 
 
 def _clarabel(step: float, **options: Any) -> dict[str, Any]:
@@ -32,45 +45,85 @@ def _scs(eps: float, **options: Any) -> dict[str, Any]:
 def _settings(solver: Solver) -> list[dict[str, Any]]:
     clarabel = [_clarabel(0.9), _clarabel(0.7), _clarabel(0.5, equilibrate_enable=False)]
     scs = [_scs(1e-9), _scs(1e-12)]
-    if solver not in ("clarabel", "scs"):
-        raise InputError(f"solver must be 'clarabel' or 'scs', not {solver!r}.")
+    check_solver_name(solver)
     return clarabel + scs if solver == "clarabel" else scs + clarabel
 
 
-def _attempts(problem: cp.Problem, solver: Solver, max_iter: int | None) -> Iterator[Solver]:
-    """Yield each time the problem's variables hold fresh values."""
+def _distance_to_bound(data: dict[str, Any], raw: Any) -> float:
+    """How far the minimum may be under the solver's value, for the conic form
+
+        minimise f(x) = ½ xᵀPx + cᵀx, with b − Ax in a cone.
+
+    For z in the dual cone and r = Px + Aᵀz + c, the minimiser x* has
+
+        f(x*) ≥ f(x) − (xᵀPx + cᵀx + bᵀz) + rᵀx*.
+
+    Only x* is unknown. It is taken to be at most 2|x|, and only if r is nearly zero.
+    """
+    x, z = map(np.asarray, (raw["x"], raw["y"]) if isinstance(raw, dict) else (raw.x, raw.z))
+    Px = data["P"] @ x if "P" in data else np.zeros(len(x))
+    parts = np.array([Px, data["A"].T @ z, data["c"]])
+    r = parts.sum(axis=0)
+    if not np.abs(r).max() <= 1e-7 * max(np.abs(parts).max(), 1e-6):
+        return np.inf
+    return float(abs(x @ Px + data["c"] @ x + data["b"] @ z) + 2 * np.abs(r) @ np.abs(x))
+
+
+def _run(problem: cp.Problem, name: Solver, solver: str, **options: Any) -> Attempt | None:
+    """`problem.solve`, taken in its three steps so as to see the solver's own dual solution."""
+    for variable in problem.variables():
+        variable.value = None
+    # A solver's last iterate may lie just outside the domain of a term.
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.filterwarnings("ignore", "Solution may be inaccurate")
+        try:
+            data, chain, inverse = problem.get_problem_data(solver, solver_opts=options)
+            raw = chain.solve_via_data(problem, data, warm_start=False, solver_opts=options)
+            problem.unpack_results(raw, chain, inverse)
+        except cp.SolverError:
+            return None
+        if any(variable.value is None for variable in problem.variables()):
+            return None
+        return Attempt(name, float(problem.solution.opt_val) - _distance_to_bound(data, raw))
+
+
+def _attempts(
+    problem: cp.Problem, solver: Solver, max_iter: int | None
+) -> Iterator[Attempt | None]:
+    """Yield an attempt each time the variables hold fresh values, and None for a failure."""
     for options in _settings(solver):
         name: Solver = "clarabel" if options["solver"] == cp.CLARABEL else "scs"
         if max_iter is not None:
             options["max_iter" if name == "clarabel" else "max_iters"] = max_iter
-        for variable in problem.variables():
-            variable.value = None
-        try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Solution may be inaccurate")
-                problem.solve(warm_start=False, **options)  # A warm start keeps old options.
-        except cp.SolverError:
-            continue
-        if all(variable.value is not None for variable in problem.variables()):
-            yield name
+        yield _run(problem, name, **options)
 
 
 def best_attempt(
     problem: cp.Problem,
     solver: Solver,
-    judge: Callable[[Solver], tuple[float, Answer]],
+    judge: Callable[[Attempt], tuple[float, Answer]],
     tol: float,
     max_iter: int | None = None,
 ) -> tuple[float, Answer]:
     """The first (error, answer) from `judge` with error ≤ tol, or else the best one.
 
-    The solver's own status plays no part.
+    The solver's own status serves only to explain why no answer could be judged.
     """
-    judged = []
-    for name in _attempts(problem, solver, max_iter):
-        judged.append(judge(name))
-        if judged[-1][0] <= tol:
-            break
+    judged, statuses = [], set()
+    for attempt in _attempts(problem, solver, max_iter):
+        statuses.add(problem.status)
+        if attempt is not None:
+            judged.append(judge(attempt))
+            if judged[-1][0] <= tol:
+                break
+    if not any(np.isfinite(error) for error, _ in judged):
+        if cp.UNBOUNDED in statuses:
+            raise NoMinimiserError(
+                "The objective falls forever, so no minimiser exists. Check the signs of its "
+                "terms, or use a larger penalty."
+            )
+        if cp.INFEASIBLE in statuses:
+            raise NoMinimiserError("The objective is infinite everywhere. Check its constraints.")
     if not judged:
         raise NotCertifiedError("Neither Clarabel nor SCS gave an answer. Try raising max_iter.")
     return min(judged, key=lambda pair: pair[0])

@@ -2,8 +2,9 @@
 
 import numbers
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
+import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -11,6 +12,7 @@ from mrlr_reference.errors import InputError
 
 Array = NDArray[np.float64]
 Sets = Iterable[Iterable[int]]
+Strength: TypeAlias = float | cp.Expression  # γ, λ or the ridge: a number, or a `cp.Parameter`.
 
 
 def finite_array(name: str, values: Any, allow_inf: bool = False) -> Array:
@@ -28,9 +30,23 @@ def finite_array(name: str, values: Any, allow_inf: bool = False) -> Array:
 
 
 def non_negative(name: str, value: Any) -> float:
+    """A number, or the value that a `cp.Parameter` holds now."""
+    if isinstance(value, cp.Expression) and value.is_constant() and value.is_scalar():
+        if value.value is None:
+            raise InputError(f"{name} is a cp.Parameter with no value. Set its value first.")
+        value = np.asarray(value.value).item()
     if not isinstance(value, numbers.Real) or not 0 <= float(value) < np.inf:
         raise InputError(f"{name} must be a finite, non-negative number, not {value!r}.")
     return float(value)
+
+
+def strength(name: str, value: Any) -> Strength:
+    """A number, or a `cp.Parameter` that stays one."""
+    if not isinstance(value, cp.Expression):
+        return non_negative(name, value)
+    if not (value.is_constant() and value.is_scalar() and value.is_nonneg()):
+        raise InputError(f"{name} must be a non-negative scalar: use cp.Parameter(nonneg=True).")
+    return value
 
 
 def weights_for(name: str, weights: Any, count: int, each: str, allow_inf: bool = False) -> Array:
@@ -40,6 +56,20 @@ def weights_for(name: str, weights: Any, count: int, each: str, allow_inf: bool 
     if (array < 0).any():
         raise InputError(f"{name} has a negative entry. Weights must be non-negative.")
     return array
+
+
+def set_weights_for(weights: Any, n_rows: int, n_sets: int) -> Array:
+    """A weight for each row of beta and each set."""
+    shape = (n_rows, n_sets)
+    array = np.ones(n_sets) if weights is None else finite_array("set_weights", weights, True)
+    if array.shape not in (shape[1:], shape):
+        raise InputError(
+            f"set_weights has shape {array.shape}. Give one weight per set: {n_sets}, or a row of "
+            f"them for each feature: {shape}."
+        )
+    if (array < 0).any():
+        raise InputError("set_weights has a negative entry. Weights must be non-negative.")
+    return np.broadcast_to(array, shape)
 
 
 def class_sets(sets: Any, n_classes: int) -> list[list[int]]:
@@ -80,11 +110,22 @@ def label_matrix(y: ArrayLike) -> Array:
     return np.asarray(labels[:, None] == np.arange(labels.max() + 1), dtype=np.float64)
 
 
+def response_matrix(y: ArrayLike, name: str = "y") -> Array:
+    """An n × K matrix of numbers. A vector is its one column."""
+    array = finite_array(name, y)
+    if array.ndim not in (1, 2) or not array.size:
+        raise InputError(f"{name} has shape {array.shape}, but must have shape (n,) or (n, K).")
+    return array.reshape(len(array), -1)
+
+
 def coarse_rows(Y: Array) -> NDArray[np.bool_]:
     """The rows that mark several classes, of which one is true."""
     return np.asarray(Y.sum(axis=1) > 1.5)
 
 
-def refuse_coarse(Y: Array) -> None:
-    if coarse_rows(Y).any():
-        raise InputError("The loss of coarse labels is not convex. Use solve or em_step.")
+def refuse_coarse(is_coarse: bool) -> None:
+    if is_coarse:
+        raise InputError(
+            "The loss of coarse labels is not convex. Use solve or em_step, with the built-in "
+            "penalty."
+        )

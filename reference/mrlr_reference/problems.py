@@ -1,16 +1,27 @@
 """The two optimisation problems, as `cvxpy.Problem`s to print, edit or solve."""
 
-from typing import Any, NamedTuple
+from copy import deepcopy
+from typing import Any, NamedTuple, Unpack
 
 import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrlr_reference.checks import Array, Sets, finite_array, non_negative, refuse_coarse
+from mrlr_reference.checks import (
+    Array,
+    Sets,
+    Strength,
+    finite_array,
+    refuse_coarse,
+    strength,
+)
 from mrlr_reference.errors import InputError, TooLargeError
-from mrlr_reference.inputs import make_instance
+from mrlr_reference.inputs import Options, make_instance
 from mrlr_reference.instance import Instance
-from mrlr_reference.objective import fusion_penalty, group_penalty, multinomial_loss
+from mrlr_reference.losses import Multinomial
+from mrlr_reference.objective import ridge_penalty, times
+from mrlr_reference.own_terms import Term
+from mrlr_reference.penalties import Penalty, penalty_from
 
 MAX_CONES = 200_000  # n · K, or p · K
 MAX_ENTRIES = 20_000_000  # n · p · K
@@ -27,60 +38,83 @@ class ProxModel(NamedTuple):
     nu: cp.Variable
 
 
-def _penalty(
-    beta: cp.Expression, sets: Sets, gamma: float, lam: float, w: Any, v: Any = None
-) -> cp.Expression:
-    terms = [(gamma, group_penalty(beta, v)), (lam, fusion_penalty(beta, sets, w, v))]
-    # A norm with weight 0 would leave the solver a cone that nothing bounds.
-    return sum((weight * term for weight, term in terms if weight > 0), start=cp.Constant(0.0))
+def predictor(instance: Instance, beta: cp.Expression, intercept: cp.Expression) -> cp.Expression:
+    return instance.X @ beta + cp.outer(np.ones(len(instance.Y)), intercept) + instance.offset
 
 
-def model_of(instance: Instance) -> Model:
-    X, Y, v = instance.X, instance.Y, instance.feature_weights
-    beta = cp.Variable((X.shape[1], Y.shape[1]), name="beta")
+def model_of(
+    instance: Instance, gamma: Strength, lam: Strength, Z: cp.Variable | None = None
+) -> Model:
+    """If a variable Z is given, the loss is stated in it, and the caller must constrain it."""
+    X, Y, penalty = instance.X, instance.Y, instance.penalty
+    beta = cp.Variable(instance.shape, name="beta")
     intercept = cp.Variable(Y.shape[1], name="intercept")
+    is_multinomial = isinstance(instance.loss, Multinomial)
 
-    Z = X @ beta + cp.outer(np.ones(len(Y)), intercept)
-    F = multinomial_loss(Z, Y, instance.row_weights)
-    if (penalised := np.flatnonzero((v > 0) & (v < np.inf))).size:
-        F += _penalty(
-            beta[penalised], instance.sets, instance.gamma, instance.lam,
-            instance.set_weights, v[penalised],
-        )  # fmt: skip
+    if instance.objective is not None:
+        y = Y.argmax(axis=1) if is_multinomial else Y
+        arguments = (*deepcopy((X, y, penalty.sets)), gamma, lam, beta, intercept)
+        # Both variables must be in the problem, even if the user's function leaves one out.
+        F = instance.objective(*arguments, shapes=[()]) + 0 * cp.sum(beta) + 0 * cp.sum(intercept)
+    else:
+        z = predictor(instance, beta, intercept) if Z is None else Z
+        F = instance.loss.expression(z, Y, instance.row_weights)
+        F += penalty.expression(beta, gamma, lam)
 
-    constraints = [cp.sum(intercept) == 0]  # Adding a constant to every class changes nothing.
-    if np.isinf(v).any():
-        constraints.append(beta[np.flatnonzero(np.isinf(v))] == 0)
+    constraints = penalty.constraints(beta)
+    if not instance.fit_intercept:
+        constraints.append(intercept == 0)
+    elif is_multinomial and instance.objective is None:
+        constraints.append(cp.sum(intercept) == 0)  # Adding a constant to all changes nothing.
     return Model(cp.Problem(cp.Minimize(F), constraints), beta, intercept)
 
 
 def build_problem(
-    X: Any,
-    y: ArrayLike,
-    sets: Sets,
-    gamma: float,
-    lam: float,
-    *,
-    set_weights: ArrayLike | None = None,
-    feature_weights: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
+    X: Any, y: ArrayLike, sets: Sets, gamma: Strength, lam: Strength, **options: Unpack[Options]
 ) -> Model:
-    """The problem that `solve` solves, with its variables."""
-    refuse_large(X, y)
-    instance = make_instance(X, y, sets, gamma, lam, set_weights, feature_weights, sample_weight)
-    refuse_coarse(instance.Y)
-    return model_of(instance)
+    """The problem that `solve` solves, with its variables. It takes the same options.
+
+    γ, λ and the ridge may be `cp.Parameter(nonneg=True)`. The problem is then DPP, so cvxpy
+    compiles it once for all their values, unless a term of your own is not.
+    """
+    refuse_large(X, y, options)
+    ridge = options.pop("ridge", 0.0) if options.get("objective") is None else 0.0
+    instance = make_instance(X, y, sets, 0.0, 0.0, **options)  # γ and λ go straight to the model.
+    refuse_coarse(instance.is_coarse)
+    problem, beta, intercept = model_of(instance, strength("gamma", gamma), strength("lam", lam))
+    return Model(_with_ridge(problem, beta, ridge), beta, intercept)
+
+
+def prox_model_of(rows: Array, penalty: Penalty, gamma: Strength, lam: Strength) -> ProxModel:
+    nu = cp.Variable(rows.shape, name="nu")
+    F = cp.sum_squares(nu - rows) / 2 + penalty.expression(nu, gamma, lam)
+    return ProxModel(cp.Problem(cp.Minimize(F), penalty.constraints(nu)), nu)
 
 
 def build_prox_problem(
-    eta: ArrayLike, sets: Sets, gamma: float, lam: float, *, set_weights: ArrayLike | None = None
+    eta: ArrayLike,
+    sets: Sets,
+    gamma: Strength,
+    lam: Strength,
+    *,
+    penalty: Term | None = None,
+    ridge: Strength = 0.0,
+    set_weights: ArrayLike | None = None,
 ) -> ProxModel:
-    """The problem that `prox` solves, with a row of ν for each row of η."""
+    """The problem that `prox` solves, with a row of ν for each row of η.
+
+    γ, λ and the ridge may be parameters, as in `build_problem`.
+    """
     rows = rows_of(eta)
-    gamma, lam = non_negative("gamma", gamma), non_negative("lam", lam)
-    nu = cp.Variable(rows.shape, name="nu")
-    F = cp.sum_squares(nu - rows) / 2 + _penalty(nu, sets, gamma, lam, set_weights)
-    return ProxModel(cp.Problem(cp.Minimize(F)), nu)
+    term = penalty_from(penalty, sets, rows.shape[1], set_weights, np.ones(len(rows)), 0.0)
+    problem, nu = prox_model_of(rows, term, strength("gamma", gamma), strength("lam", lam))
+    return ProxModel(_with_ridge(problem, nu, ridge), nu)
+
+
+def _with_ridge(problem: cp.Problem, beta: cp.Variable, ridge: Strength) -> cp.Problem:
+    """A penalty holds its ridge as numbers, so one that may be a parameter is added apart."""
+    F = problem.objective.expr + times(strength("ridge", ridge), ridge_penalty(beta))
+    return cp.Problem(cp.Minimize(F), problem.constraints)
 
 
 def rows_of(eta: ArrayLike) -> Array:
@@ -92,16 +126,18 @@ def rows_of(eta: ArrayLike) -> Array:
     return np.atleast_2d(array)
 
 
-def refuse_large(X: Any, y: ArrayLike) -> None:
+def refuse_large(X: Any, y: ArrayLike, options: Options) -> None:
     """Judge by shapes alone, before anything is copied."""
     shape, labels = np.shape(X), np.asarray(y)
-    if len(shape) != 2 or labels.dtype.kind not in "biuf":
+    if len(shape) != 2 or labels.dtype.kind not in "biuf" or not np.isfinite(labels).all():
         return  # make_instance says what is wrong.
     n, p = shape[0], shape[1]
-    K = labels.shape[1] if labels.ndim == 2 else len(np.unique(labels))
+    are_classes = options.get("loss", "multinomial") == "multinomial" and not (labels % 1).any()
+    K = labels.shape[1] if labels.ndim == 2 else len(np.unique(labels)) if are_classes else 1
     if max(n, p) * K > MAX_CONES or n * p * K > MAX_ENTRIES:
         raise TooLargeError(
             f"With n = {n:,}, p = {p:,} and K = {K:,}, this is too large for the reference: n·K "
             f"and p·K may reach {MAX_CONES:,}, and n·p·K {MAX_ENTRIES:,}. Use mrlr_cvx.solve "
-            "(solver='fista'), and check its answer with mrlr_reference.certify."
+            "(solver='fista'), and check its answer with mrlr_reference.certify, which takes any "
+            "size if the loss and penalty are built in."
         )

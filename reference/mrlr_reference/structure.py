@@ -2,10 +2,10 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse.csgraph import connected_components
 
 from mrlr_reference.checks import Array, Sets, class_sets, finite_array
 from mrlr_reference.dual import centred, norms
+from mrlr_reference.ties import tie, tie_leaders
 
 
 def snap(beta: ArrayLike, sets: Sets, *, scale: ArrayLike = 1.0, atol: float = 1e-6) -> Array:
@@ -18,11 +18,5 @@ def snap(beta: ArrayLike, sets: Sets, *, scale: ArrayLike = 1.0, atol: float = 1
     members = class_sets(sets, rows.shape[1])
     scaled = rows * finite_array("scale", scale).reshape(-1, 1)
     rows[norms(scaled) <= atol] = 0.0
-    fused = [norms(centred(scaled[:, A])) <= atol for A in members]
-    for j in np.flatnonzero(rows.any(axis=1)):
-        tied = np.zeros((rows.shape[1], rows.shape[1]), dtype=bool)
-        for A, in_rows in zip(members, fused, strict=True):
-            tied[A[0], A] |= in_rows[j]
-        group = connected_components(tied, directed=False)[1]
-        rows[j] = (np.bincount(group, rows[j]) / np.bincount(group))[group]
-    return rows
+    fused = np.array([norms(centred(scaled[:, A])) <= atol for A in members], dtype=bool)
+    return tie(rows, tie_leaders(members, fused.reshape(len(members), len(rows)).T, rows.shape[1]))

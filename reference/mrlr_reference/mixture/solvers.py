@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mrlr_reference import structure
-from mrlr_reference.attempts import Solver, best_attempt
+from mrlr_reference.attempts import Attempt, Solver, best_attempt
 from mrlr_reference.checks import Array
 from mrlr_reference.dual import norms
 from mrlr_reference.errors import InputError, NotCertifiedError
@@ -87,7 +87,7 @@ def m_step(
     arguments = (X, y, weights, n_components, thresholds)
     model = build_m_step_problem(*arguments, parents=parents, tie_weights=tie_weights)
 
-    def judge(_: Solver) -> tuple[float, MStep]:
+    def judge(_: Attempt) -> tuple[float, MStep]:
         point = ([tier.value for tier in model.tiers], model.intercept.value)
         proof = certify_m_step(*arguments, *point, parents=parents, tie_weights=tie_weights)
         return proof.kkt_residual, MStep(*point, *proof)
@@ -118,7 +118,7 @@ def prox(
     F = cp.sum_squares(cp.hstack(nu) - rows) / 2 + penalty.expression(nu)
     from_dual = np.hstack(penalty.prox_by_duality(tiers))
 
-    def judge(_: Solver) -> tuple[float, Array]:
+    def judge(_: Attempt) -> tuple[float, Array]:
         found = np.hstack([tier.value for tier in nu])
         return norms(found - from_dual).max(), found
 
