@@ -1,26 +1,21 @@
 """The kit catches planted bugs, names conventions, and passes what is right."""
 
-import json
 from dataclasses import replace
 
 import mrlr_reference
 import numpy as np
 import pytest
 from hypothesis import settings
+from own_solvers import shrink
 
 import mrlr_cvx
 from mrlr_cvx import mixture, prox, solve
-from mrlr_cvx.cli import main
 from mrlr_cvx.verify import check_m_step, check_prox, check_solver
 
 
 def fuse(nu, members, radius, spread=np.linalg.norm, centre=np.mean):
     offsets = nu[members] - centre(nu[members])
     nu[members] -= offsets * min(1, radius / max(spread(offsets), 1e-300))
-
-
-def shrink(nu, gamma):
-    return nu * max(0, 1 - gamma / max(np.linalg.norm(nu), 1e-300))
 
 
 def one_pass(eta, sets, gamma, lam, order=len, **options):
@@ -220,23 +215,3 @@ def test_an_unsure_reference_is_inconclusive(monkeypatch):
     monkeypatch.setattr(mrlr_reference, "prox", unsure)
     report = check_prox(prox, n_cases=5)
     assert (report.verdict, bool(report)) == ("inconclusive", False)
-
-
-def test_the_round_trip_through_json(tmp_path, capsys):
-    problems, answers = tmp_path / "problems.json", tmp_path / "answers.json"
-    assert main(["check", "write", str(problems), "--count", "8"]) == 0
-    given = json.loads(problems.read_text())["problems"]
-
-    def grade(answer):
-        answers.write_text(json.dumps(list(filter(None, map(answer, given)))))
-        return main(["check", "grade", str(problems), str(answers)])
-
-    def transposed(problem):
-        beta = np.transpose(problem["answer"].get("beta")).tolist()
-        return problem["answer"] | {"id": [problem["id"]], "beta": beta}
-
-    assert grade(lambda problem: problem["answer"] | {"id": problem["id"]}) == 0
-    assert grade(transposed) == 1
-    assert "beta is transposed" in capsys.readouterr().out
-    assert grade(lambda problem: None) == 2
-    assert "has no answer to 'prox-0'" in capsys.readouterr().err

@@ -14,7 +14,7 @@ from mrlr_cvx.files import PathLike, begins_with, check_destination, write_text
 from mrlr_cvx.messages import listing
 from mrlr_cvx.verify.cases import Case, ProxCase, SolveCase
 from mrlr_cvx.verify.conventions import diagnose_prox, diagnose_solver
-from mrlr_cvx.verify.fits import certified_solution
+from mrlr_cvx.verify.fits import Reference
 from mrlr_cvx.verify.prox_checks import ProxChecks
 from mrlr_cvx.verify.report import CheckResult, Report
 from mrlr_cvx.verify.search import Tally, search
@@ -36,7 +36,7 @@ def _draw(cases: SearchStrategy[Any], count: int, seed: int) -> list[Any]:
 def _certified_answer(case: ProxCase | SolveCase) -> dict[str, Any]:
     if isinstance(case, ProxCase):
         return {"nu": mrlr_reference.prox(*case.args, **case.kwargs)}
-    solution = certified_solution(case)
+    solution = Reference().solution(case)
     answer = {name: getattr(solution, name) for name in ("beta", "intercept", "objective")}
     gap = solution.gap if np.isfinite(solution.gap) else None
     return answer | {"gap": gap, "kkt_residual": solution.kkt_residual}
@@ -133,11 +133,11 @@ def grade(problems: PathLike, answers: PathLike) -> list[Report]:
     def nu(case: Case) -> Any:
         return fit(case).get("nu")
 
-    prox, solver = ProxChecks(nu), SolverChecks(fit)
+    prox, solver = ProxChecks(nu), SolverChecks(fit, Reference())
     graders: dict[str, tuple[dict[str, Callable[[Any], object]], Callable[[Any], str | None]]] = {
         "prox": (
             {"closed form": prox.closed_form, "KKT conditions": prox.kkt},
-            lambda failed: diagnose_prox(nu, failed),
+            lambda failed: diagnose_prox(nu, prox.expected, failed),
         ),
         "solve": (
             {
@@ -145,7 +145,7 @@ def grade(problems: PathLike, answers: PathLike) -> list[Report]:
                 "KKT conditions": solver.kkt,
                 "gap": lambda case: solver.claims(case, fit(case), None),
             },
-            lambda failed: diagnose_solver(fit, failed),
+            lambda failed: diagnose_solver(fit, Reference(), failed),
         ),
     }
     reports = []

@@ -66,4 +66,4 @@ def check_m_step(
         "KKT conditions": kkt,
         "input untouched": partial(require_untouched, function),
     }
-    return Report(name_of(function), run_checks(m_step_cases(ties=ties), named, n_cases, seed))
+    return Report(name_of(function), run_checks([(m_step_cases(ties=ties), n_cases)], named, seed))

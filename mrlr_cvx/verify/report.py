@@ -5,9 +5,13 @@ import textwrap
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from mrlr_cvx.messages import listing
 from mrlr_cvx.verify.cases import Case, as_code
 
 Verdict = Literal["pass", "fail", "inconclusive"]
+Cause = Literal["wrong", "not converged"]
+
+_LONGEST_SCRIPT = 8000  # Characters. A wide case would fill many screens.
 
 
 @dataclass(frozen=True)
@@ -56,15 +60,26 @@ class CheckResult:
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """True only if the verdict is "pass". `diagnosis` names a convention behind a failure."""
+    """True only if the verdict is "pass". `diagnosis` explains a failure.
+
+    Only answers graded from a file have a `cause`, and may be `unsupported`: those are their ids.
+    """
 
     function: str
     checks: tuple[CheckResult, ...]
     diagnosis: str | None = None
+    cause: Cause | None = None
+    unsupported: tuple[str, ...] = ()
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(check.n_cases for check in self.checks)
 
     @property
     def verdict(self) -> Verdict:
         verdicts = {check.verdict for check in self.checks}
+        if self.is_empty:
+            return "inconclusive"
         order: tuple[Verdict, ...] = ("fail", "inconclusive")
         return next((verdict for verdict in order if verdict in verdicts), "pass")
 
@@ -82,12 +97,25 @@ class Report:
         return self.verdict == "pass"
 
     def __repr__(self) -> str:
-        lines = [f"{self.function}: {self.verdict}", *(f"  {check}" for check in self.checks)]
+        cause = f" ({self.cause})" if self.cause else ""
+        lines = [
+            f"{self.function}: {self.verdict}{cause}",
+            *(f"  {check}" for check in self.checks),
+        ]
+        if self.unsupported:
+            count, names = len(self.unsupported), listing(self.unsupported, 3)
+            lines.append(f"  {count} marked unsupported, and not graded: {names}")
         if self.diagnosis:
             lines += ["", textwrap.fill(f"Diagnosis: {self.diagnosis}", 100)]
         if self.counterexample:
             name = self.function if self.function.isidentifier() else "fn"
-            lines += ["", "Smallest counterexample:", "", self.counterexample.code(name)]
+            script = self.counterexample.code(name)
+            if len(script) > _LONGEST_SCRIPT:
+                rows = (
+                    textwrap.shorten(row, 100, placeholder=" ...") for row in script.split("\n")
+                )
+                script = "\n".join([*rows, "# Cut short. report.counterexample.code() has it all."])
+            lines += ["", "Smallest counterexample:", "", script]
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:

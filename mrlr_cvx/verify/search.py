@@ -3,8 +3,9 @@
 import contextlib
 import inspect
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
+from itertools import takewhile
 from random import Random
 from typing import Any, TypeVar
 
@@ -12,7 +13,7 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, Verbosity, find, settings
 from hypothesis.errors import NoSuchExample
 from hypothesis.strategies import SearchStrategy
-from mrlr_reference import ReferenceFailure
+from mrlr_reference import InputError, ReferenceFailure
 
 from mrlr_cvx.engine.arrays import Floats
 from mrlr_cvx.verify.cases import Case
@@ -24,6 +25,7 @@ Result = TypeVar("Result")
 
 # Every try while shrinking may cost a conic solve, so their number is capped.
 _SHRINKING_TRIES = 60
+_WIDE_SHRINKING_TRIES = 8
 
 
 class Mismatch(Exception):
@@ -38,7 +40,7 @@ def require_close(problem: str, expected: Any, actual: Any, tolerance: float) ->
     error = np.max(np.abs(np.asarray(actual) - expected), initial=0.0)
     if not error <= tolerance:
         raise Mismatch(
-            f"{problem} by {error:.2g}, where {tolerance:.2g} is allowed", expected, actual
+            f"{problem} by {error:.3g}, where {tolerance:.2g} is allowed", expected, actual
         )
 
 
@@ -54,8 +56,10 @@ def require_array(name: str, value: Any, shape: tuple[int, ...]) -> Floats:
     return array
 
 
-def keywords_of(function: Callable[..., Any], names: Iterable[str]) -> list[str]:
-    """Those of the optional keywords that the function takes."""
+def keywords_of(
+    function: Callable[..., Any], names: Iterable[str], *, by_name: bool = False
+) -> list[str]:
+    """Those of the optional keywords that the function takes: `by_name`, or in `**kwargs` too."""
     if not callable(function):
         raise TypeError(f"Pass the function itself, not {function!r}.")
     try:
@@ -63,7 +67,7 @@ def keywords_of(function: Callable[..., Any], names: Iterable[str]) -> list[str]
     except ValueError:  # Some compiled functions have no signature.
         return []
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    return [name for name in names if takes_any or name in parameters]
+    return [name for name in names if name in parameters or (takes_any and not by_name)]
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -118,11 +122,14 @@ class Tally:
             self._has_failed |= self._outcomes[key] is not None
         return self._outcomes.get(key) is not None
 
-    def shrink(self, case: Case) -> Case:
-        self._tries_left = _SHRINKING_TRIES
-        while (smaller := next(filter(self.fails, simpler(case)), None)) is not None:
+    def shrink(self, case: Case, tries: int) -> Case:
+        self._tries_left = tries
+        while (smaller := next(filter(self.fails, self._neighbours(case)), None)) is not None:
             case = smaller
         return case
+
+    def _neighbours(self, case: Case) -> Iterable[Case]:
+        return takewhile(lambda _: self._tries_left > 0, simpler(case))
 
     def _judge(self, case: Case) -> Counterexample | None:
         self._n_cases += 1
@@ -134,6 +141,8 @@ class Tally:
             return Counterexample(case, *mismatch.args)
         except NotApplicable:
             self._n_cases -= 1
+        except InputError:  # The user's own term is malformed, and no case would be judged.
+            raise
         except ReferenceFailure:
             self._n_unsure += 1
         return None
@@ -163,15 +172,38 @@ def search(
     return None
 
 
+def generate(cases: SearchStrategy[AnyCase], n_cases: int, seed: int) -> list[AnyCase]:
+    """The different cases that `search` goes through if it wants none."""
+    seen: dict[str, AnyCase] = {}
+    search(cases, lambda case: seen.setdefault(repr(case), case) is None, n_cases, seed)
+    return list(seen.values())
+
+
+def sample(cases: SearchStrategy[AnyCase], count: int, seed: int) -> list[AnyCase]:
+    """Hypothesis starts with its simplest cases, so take these from all along a longer run."""
+    last_first = generate(cases, 5 * count, seed)[::-1]
+    return last_first[:: max(1, len(last_first) // count)][:count][::-1]
+
+
 def run_checks(
-    cases: SearchStrategy[AnyCase],
+    searches: Sequence[tuple[SearchStrategy[AnyCase], int]],
     checks: Mapping[str, Callable[[AnyCase], object]],
-    n_cases: int,
     seed: int,
+    wide_cases: Iterable[AnyCase] = (),
 ) -> tuple[CheckResult, ...]:
-    results = []
-    for name, check in checks.items():
-        tally = Tally(name, check, _SHRINKING_TRIES)
-        found = search(cases, tally.fails, n_cases, seed)
-        results.append(tally.result(None if found is None else tally.shrink(found)))
-    return tuple(results)
+    """Apply each check to so many cases of each strategy, and if all pass, to the wide cases."""
+    tallies = [Tally(name, check, _SHRINKING_TRIES) for name, check in checks.items()]
+    failures: dict[Tally, Case] = {}
+    for cases, count in searches:
+        drawn = generate(cases, count, seed)
+        for tally in tallies:
+            if tally not in failures and (first := next(filter(tally.fails, drawn), None)):
+                simplest = search(cases, tally.fails, count, seed) or first
+                failures[tally] = tally.shrink(simplest, _SHRINKING_TRIES)
+    # Wide cases are slow to solve and hard to read, so one failure among them is enough.
+    for case in () if failures else wide_cases:
+        if failed := [tally for tally in tallies if tally.fails(case)]:
+            failures = dict.fromkeys(failed, case)
+            failures[failed[0]] = failed[0].shrink(case, _WIDE_SHRINKING_TRIES)
+            break
+    return tuple(tally.result(failures.get(tally)) for tally in tallies)

@@ -9,8 +9,10 @@ import numpy as np
 from mrlr_cvx.verify.cases import Case, ProxCase, SolveCase
 
 
-def _without(values: Any, index: int) -> Any:
-    return None if values is None else np.delete(values, index, axis=0)
+def _without_a_block(indices: Any, count: int) -> Iterator[Any]:
+    """range(count) less a block of the indices: halves and quarters if they are many, then each."""
+    blocks = [b for parts in (2, 4) if len(indices) > 12 for b in np.array_split(indices, parts)]
+    return (np.delete(np.arange(count), block) for block in [*blocks, *indices])
 
 
 def _without_class(sets: list[list[int]], k: int) -> list[list[int]]:
@@ -25,7 +27,8 @@ def simpler(case: Case) -> Iterator[Case]:
         yield replace(case, **dict.fromkeys([name]))  # type: ignore[arg-type]
     for index in range(len(case.sets) if len(case.sets) > 1 else 0):
         sets = case.sets[:index] + case.sets[index + 1 :]
-        yield replace(case, sets=sets, set_weights=_without(case.set_weights, index))
+        weights = None if case.set_weights is None else np.delete(case.set_weights, index, axis=-1)
+        yield replace(case, sets=sets, set_weights=weights)
     if isinstance(case, ProxCase):
         for k in reversed(range(case.n_classes if case.n_classes > 2 else 0)):
             if all(sets := _without_class(case.sets, k)):
@@ -33,9 +36,12 @@ def simpler(case: Case) -> Iterator[Case]:
         if (case.eta != np.round(case.eta)).any():
             yield replace(case, eta=np.round(case.eta) + 0.0)
     elif case.gamma > 0:  # At γ = 0, dropping a row could leave no minimiser.
-        for j in range(case.X.shape[1] if case.X.shape[1] > 1 else 0):
-            weights = _without(case.feature_weights, j)
-            yield replace(case, X=np.delete(case.X, j, axis=1), feature_weights=weights)
-        for i in np.flatnonzero(np.bincount(case.y)[case.y] > 1)[::-1].tolist():
-            weights = _without(case.sample_weight, i)
-            yield replace(case, X=_without(case.X, i), y=_without(case.y, i), sample_weight=weights)
+        n, p = case.X.shape
+        for columns in _without_a_block(np.arange(p if p > 1 else 0), p):
+            yield case.take(columns=columns)
+        # One row of each class stays, or with a matrix y, the K rows that give it a minimiser.
+        first = (
+            np.unique(case.y, return_index=True)[1] if case.y.ndim == 1 else range(case.n_classes)
+        )
+        for rows in _without_a_block(np.setdiff1d(np.arange(n), first)[::-1], n):
+            yield case.take(rows=rows)

@@ -1,15 +1,27 @@
 """Hypothesis strategies for the model's inputs. They shrink to few classes and round numbers."""
 
-from collections.abc import Collection, Sequence
-from typing import Literal
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, Literal
 
 import numpy as np
 from hypothesis import strategies as st
-from mrlr_reference.dual import remainder
+from mrlr_reference.dual import norms, remainder
 
-from mrlr_cvx.engine.arrays import Floats
 from mrlr_cvx.messages import suggestion
 from mrlr_cvx.verify.cases import MStepCase, ProxCase, SolveCase
+from mrlr_cvx.verify.generation import (
+    EXTRAS,
+    RESPONSES,
+    Response,
+    data,
+    fusing_strength,
+    inseparable,
+    null_gradient,
+    with_extras,
+    with_forced_ties,
+    with_suppressor,
+)
+from mrlr_cvx.verify.search import sample
 
 Kind = Literal["disjoint", "tree", "crossing"]
 KINDS: tuple[Kind, ...] = ("disjoint", "tree", "crossing")
@@ -19,7 +31,15 @@ _weight = st.sampled_from([1.0, 2.0, 0.5, 3.0, 0.25])
 _seed = st.integers(0, 2**16)
 
 
-def _weights(count: int, values: st.SearchStrategy[float]) -> st.SearchStrategy[Floats | None]:
+def require_known(what: str, given: Collection[str], known: Collection[str]) -> None:
+    for wrong in sorted(({given} if isinstance(given, str) else set(given)) - set(known)):
+        raise ValueError(f"There is no {what} {wrong!r}. {suggestion(wrong, known)}")
+
+
+def _weights(count: int, values: st.SearchStrategy[float]) -> st.SearchStrategy[Any]:
+    if count > 40:  # Too many to draw one by one.
+        pool = st.lists(values, min_size=7, max_size=7)
+        return st.none() | pool.map(lambda weights: np.resize(weights, count))
     return st.none() | st.lists(values, min_size=count, max_size=count).map(np.array)
 
 
@@ -38,10 +58,7 @@ def _runs(draw: st.DrawFn, classes: Sequence[int], least: int) -> list[list[int]
 @st.composite
 def class_sets(draw: st.DrawFn, n_classes: int, kinds: Collection[Kind] = KINDS) -> list[list[int]]:
     """Sets of one of these kinds, in any order. With two classes they are always disjoint."""
-    for wrong in set(np.atleast_1d(kinds if isinstance(kinds, str) else [*kinds]).tolist()) - set(
-        KINDS
-    ):
-        raise ValueError(f"There is no kind of sets {wrong!r}. {suggestion(wrong, KINDS)}")
+    require_known("kind of sets", kinds, KINDS)
     if not kinds:
         raise ValueError(f"kinds is empty. Name some of {KINDS}.")
     kind = draw(st.sampled_from([kind for kind in KINDS if kind in kinds]))
@@ -64,14 +81,23 @@ def class_sets(draw: st.DrawFn, n_classes: int, kinds: Collection[Kind] = KINDS)
 
 @st.composite
 def prox_cases(
-    draw: st.DrawFn, kinds: Collection[Kind] = KINDS, *, weights: bool = True, rows: bool = False
+    draw: st.DrawFn,
+    kinds: Collection[Kind] = KINDS,
+    *,
+    weights: bool = True,
+    rows: bool = False,
+    forced_ties: bool = False,
+    fused: bool | None = None,
 ) -> ProxCase:
     """Arguments of `prox`, with zero penalties and points exactly on a threshold among them.
 
-    With `rows`, eta is sometimes a matrix.
+    With `rows`, eta is sometimes a matrix. With `forced_ties`, set weights may be inf, and may
+    differ by row. `fused` says whether λ is chosen so that the result is not zero, and is fused in
+    a proper set; by default, a third of the time.
     """
-    n_classes = draw(st.integers(2, 8))
-    sets = draw(class_sets(n_classes, kinds))
+    fused = draw(st.sampled_from([False, True, False])) if fused is None else fused
+    n_classes = draw(st.integers(3 if fused else 2, 8))
+    sets = draw(class_sets(n_classes - (fused and n_classes > 3), kinds))
     w = draw(_weights(len(sets), _weight | st.just(0.0))) if weights else None
     if draw(st.booleans()):
         eta = np.round(np.random.default_rng(draw(_seed)).normal(0.0, 3.0, n_classes), 2)
@@ -82,7 +108,12 @@ def prox_cases(
     gamma, lam = draw(penalty), draw(penalty)
 
     effective = np.ones(len(sets)) if w is None else w
-    threshold = draw(st.sampled_from([None, "removed", None, "lam", None, "gamma", "origin"]))
+    thresholds = [None, "removed", None, "lam", None, "gamma", "origin"]
+    threshold = None if fused else draw(st.sampled_from(thresholds))
+    if fused:
+        eta[-1] += 2.0  # Hypothesis favours zeros, which would leave no active row.
+        lam, length = fusing_strength(eta[None], sets, 0.25 * 2.0 ** np.arange(7), effective)
+        gamma = min(gamma, float(f"{length / 2:.1g}"))
     if threshold == "origin":  # Where a careless ratio is 0 / 0.
         eta, gamma = np.zeros(n_classes), 0.0
     if threshold == "lam" and effective[0] > 0:
@@ -93,6 +124,9 @@ def prox_cases(
         gamma = float(np.linalg.norm(remainder(eta[None], sets, effective, np.array([lam]))))
     if rows and draw(st.booleans()):
         eta = np.array([eta, eta[::-1] / 2, 3 * np.roll(eta, 1)])
+    if forced_ties and draw(st.booleans()):
+        w = with_forced_ties(effective, eta.shape[:-1], np.random.default_rng(draw(_seed)))
+        lam *= draw(st.integers(0, 1))  # At λ = 0, a careless product is 0 · inf.
     return ProxCase(eta, sets, gamma, lam, w)
 
 
@@ -102,36 +136,70 @@ def solve_cases(
     kinds: Collection[Kind] = KINDS,
     *,
     weights: Collection[str] = WEIGHTS,
+    extras: Collection[str] = (),
+    response: Response = "classes",
     zero_gamma: bool = True,
+    min_class_size: int = 1,
+    fused: bool | None = None,
+    wide: int | None = None,
 ) -> SolveCase:
     """Arguments of `solve` that have a minimiser, with p > n and zero penalties among them.
 
-    The columns of X are correlated, off centre and of unequal scale. `weights` names the keyword
-    arguments that may be drawn.
+    The columns of X are correlated, off centre and of unequal scale. y holds "classes", or is an
+    n × K matrix of "real", "counts" or "binary" values. `weights` and `extras` name the keyword
+    arguments that may be drawn: see `WEIGHTS` and `EXTRAS`. `fused` says whether γ and λ are chosen
+    so that an active row is fused in a proper set; by default, half the time. `wide` is a number of
+    features, such as 200, for a case with dozens of active rows.
     """
-    n_classes, n_features = draw(st.integers(2, 6)), draw(st.integers(1, 12))
-    n_rows = n_classes + draw(st.integers(1, 24))
-    sets = draw(class_sets(n_classes, kinds))
+    require_known("weights", weights, WEIGHTS)
+    require_known("extra", extras, EXTRAS)
+    require_known("response", response, RESPONSES)
+    if min_class_size < 1:
+        raise ValueError(f"The least class size must be at least 1, not {min_class_size}.")
+    fused = draw(st.booleans()) if fused is None else fused
+    n_classes = draw(st.integers(4, 5) if wide else st.integers(3 if fused else 2, 6))
+    n_features = wide or draw(st.integers(1, 12))
+    n_rows = n_classes * min_class_size + (75 if wide else draw(st.integers(1, 24)))
+    # With a class outside every set, no λ is large enough to remove a row.
+    sets = draw(class_sets(n_classes - (fused and n_classes > 3), kinds))
     rng = np.random.default_rng(draw(_seed))
-    signal = rng.normal(size=(n_rows, n_features)) + 0.7 * rng.normal(size=(n_rows, 1))
-    X = np.round(signal * rng.choice([0.5, 1.0, 2.0], n_features) + rng.normal(size=n_features), 1)
-    z = signal @ rng.normal(size=(n_features, n_classes)) + rng.gumbel(size=(n_rows, n_classes))
-    y = np.concatenate([np.arange(n_classes), z.argmax(axis=1)[n_classes:]])
+    X, y = data(rng, (n_rows, n_features, n_classes), response, min_class_size)
+    if wide:
+        X = with_suppressor(X, y, rng)
 
-    Y = np.eye(n_classes)[y]
-    scale = max(0.05, np.linalg.norm(X.T @ (Y - Y.mean(axis=0)), axis=1).max() / n_rows)
-    shares = [0.3, 0.1, 0.5, 0.03, 1.2]
-    gamma = scale * draw(st.sampled_from(shares + [0.0] * zero_gamma))
-    lam = scale * draw(st.sampled_from([0.1, 0.3, 0.03, 0.0, 1.0]))
-    if gamma == 0:
-        # Rows that span the others, repeated in every class, leave no direction that separates.
-        X = X[:, :2]
-        corners = np.vstack([np.zeros(X.shape[1]), np.eye(X.shape[1])])
-        X = np.vstack([X, np.repeat(corners, n_classes, axis=0)])
-        y = np.concatenate([y, np.tile(np.arange(n_classes), len(corners))])
+    G = null_gradient(X, y)
+    scale = max(0.05, norms(G).max())
+    shares = [0.3, 0.1, 0.5, 0.03] + ([] if fused else [1.2] + [0.0] * zero_gamma)
+    share = draw(st.sampled_from([0.03, 0.05] if wide else shares))
+    if wide:  # Its active rows are many and short, so a small λ fuses some.
+        lam = scale * (0.02 if fused else 0.0)
+    elif fused:
+        lam, scale = fusing_strength(G, sets, scale * 0.05 * 2.0 ** np.arange(5))
+    else:
+        lam = scale * draw(st.sampled_from([0.1, 0.3, 0.03, 0.0, 1.0]))
+    if share == 0:
+        X, y = inseparable(X[:, :2], y)
     counts = dict(zip(WEIGHTS, (len(sets), X.shape[1], len(y)), strict=True))
     drawn = {name: draw(_weights(counts[name], _weight)) for name in WEIGHTS if name in weights}
-    return SolveCase(X, y, sets, float(f"{gamma:.2g}"), float(f"{lam:.2g}"), **drawn)
+    case = SolveCase(X, y, sets, float(f"{share * scale:.2g}"), float(f"{lam:.2g}"), **drawn)
+    return with_extras(
+        case, [name for name in EXTRAS if name in extras and draw(st.booleans())], rng
+    )
+
+
+def half_fused(cases: Callable[..., Any], n_cases: int) -> list[tuple[Any, int]]:
+    """Two searches, so that the share of fused cases does not depend on hypothesis's luck."""
+    searches = [(cases(fused=False), n_cases - n_cases // 2), (cases(fused=True), n_cases // 2)]
+    return searches if n_cases > 1 else [(cases(fused=False), n_cases)]
+
+
+def wide_cases(
+    count: int, seed: int, kinds: Collection[Kind], **options: Any
+) -> Iterator[SolveCase]:
+    """So many wide cases, the widest first. The options are those of `solve_cases`."""
+    for index in range(count):
+        cases = solve_cases(kinds, wide=(200, 80, 140)[index % 3], fused=index % 4 < 3, **options)
+        yield from sample(cases, 1, 1000 * seed + index)
 
 
 @st.composite
