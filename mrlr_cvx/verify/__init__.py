@@ -6,6 +6,8 @@ report.assert_passed()  # in a test
 """
 
 from mrlr_cvx.verify.cases import MStepCase, ProxCase, SolveCase
+from mrlr_cvx.verify.exchange import write_problems
+from mrlr_cvx.verify.grading import grade
 from mrlr_cvx.verify.m_step_checks import check_m_step
 from mrlr_cvx.verify.prox_checks import check_prox
 from mrlr_cvx.verify.report import CheckResult, Counterexample, Report
@@ -23,7 +25,9 @@ __all__ = [
     "check_prox",
     "check_solver",
     "class_sets",
+    "grade",
     "m_step_cases",
     "prox_cases",
     "solve_cases",
+    "write_problems",
 ]

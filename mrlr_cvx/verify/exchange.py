@@ -1,36 +1,69 @@
-"""Problems as JSON, for implementations in other languages, and the grading of their answers."""
+"""Problems as JSON, for implementations in other languages, and their answers."""
 
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import mrlr_reference
 import numpy as np
-from hypothesis.strategies import SearchStrategy
 
 from mrlr_cvx.files import PathLike, begins_with, check_destination, write_text
 from mrlr_cvx.messages import listing
 from mrlr_cvx.verify.cases import Case, ProxCase, SolveCase
-from mrlr_cvx.verify.conventions import diagnose_prox, diagnose_solver
 from mrlr_cvx.verify.fits import Reference
-from mrlr_cvx.verify.prox_checks import ProxChecks
-from mrlr_cvx.verify.report import CheckResult, Report
-from mrlr_cvx.verify.search import Tally, search
-from mrlr_cvx.verify.solver_checks import SolverChecks
-from mrlr_cvx.verify.strategies import KINDS, WEIGHTS, Kind, prox_cases, solve_cases
+from mrlr_cvx.verify.search import sample
+from mrlr_cvx.verify.strategies import (
+    KINDS,
+    WEIGHTS,
+    Kind,
+    half_fused,
+    prox_cases,
+    solve_cases,
+    wide_cases,
+)
 
 FORMAT, VERSION = "mrlr-cvx problems", 1
 TASKS: dict[str, type[Case]] = {"prox": ProxCase, "solve": SolveCase}
+Either = TypeVar("Either", ProxCase, SolveCase)
 
 
-def _draw(cases: SearchStrategy[Any], count: int, seed: int) -> list[Any]:
-    seen: dict[str, Case] = {}
-    search(cases, lambda case: seen.setdefault(repr(case), case) is None, 5 * count, seed)
-    # Hypothesis starts with its simplest cases, so take them from all along its run.
-    drawn = list(seen.values())
-    return drawn[:: max(1, len(drawn) // count)][:count]
+def _draw(
+    task: str,
+    count: int,
+    seed: int,
+    lam_zero: bool,
+    wide: bool,
+    kinds: Collection[Kind],
+    **options: Any,
+) -> list[Any]:
+    def finished(case: Any) -> Any:
+        return replace(case, lam=0.0) if lam_zero else case
+
+    def cases(fused: bool) -> Any:
+        fused = fused and not lam_zero
+        if task == "prox":
+            return prox_cases(kinds, fused=fused, **options).map(finished)
+        # Many programs refuse a matrix with one column.
+        drawn = solve_cases(kinds, fused=fused, **options).filter(lambda case: case.X.shape[1] > 1)
+        return drawn.map(finished)
+
+    n_wide = count // 10 if task == "solve" and wide else 0
+    searches = [(cases(False), count - n_wide)] if lam_zero else half_fused(cases, count - n_wide)
+    small = [case for strategy, size in searches for case in sample(strategy, size, seed)]
+    return [*small, *map(finished, wide_cases(n_wide, seed, kinds, **options))]
+
+
+def _at_extreme_scale(case: Either, index: int) -> Either:
+    """In turn: as it is, tiny, huge, and for X, far off centre, and with very unequal columns."""
+    turn = index % (3 if isinstance(case, ProxCase) else 5)
+    if isinstance(case, ProxCase) or turn < 3:
+        return case.scaled((1.0, 1e-8, 1e8)[turn])
+    if turn == 3:
+        return replace(case, X=case.X + 1e4)
+    case = case.scaled(1e3)
+    return replace(case, X=case.X * np.resize([1.0, 1e-6, 1.0, 1e-3], case.X.shape[1]))
 
 
 def _certified_answer(case: ProxCase | SolveCase) -> dict[str, Any]:
@@ -49,25 +82,31 @@ def write_problems(
     count: int = 40,
     kinds: Collection[Kind] = KINDS,
     weights: bool = False,
+    lam_zero: bool = False,
+    min_class_size: int = 1,
+    extreme_scales: bool = False,
+    wide: bool = True,
     seed: int = 0,
     force: bool = False,
 ) -> int:
-    """Write `count` problems of each task, with certified answers. Returns their number."""
+    """Write `count` problems of each task, with certified answers. Returns their number.
+
+    `lam_zero` sets λ = 0 in all of them. With `wide`, a tenth of the `solve` problems have 80 to
+    200 features. `extreme_scales` multiplies some by 1e±8, and shifts or stretches X in others.
+    """
     check_destination(path, begins_with(rb'\{"format": "mrlr-cvx problems"'), force=force)
-    strategies: dict[str, SearchStrategy[Any]] = {
-        "prox": prox_cases(kinds, weights=weights),
-        "solve": solve_cases(kinds, weights=WEIGHTS if weights else ()),
+    options: dict[str, dict[str, Any]] = {
+        "prox": {"weights": weights},
+        "solve": {"weights": WEIGHTS if weights else (), "min_class_size": min_class_size},
     }
-    problems = [
-        {
-            "id": f"{task}-{index}",
-            "task": task,
-            **dict(case.items()),
-            "answer": _certified_answer(case),
-        }
-        for task in tasks
-        for index, case in enumerate(_draw(strategies[task], count, seed))
-    ]
+    problems = []
+    for task in dict.fromkeys(tasks):
+        for index, case in enumerate(
+            _draw(task, count, seed, lam_zero, wide, kinds, **options[task])
+        ):
+            case = _at_extreme_scale(case, index) if extreme_scales else case
+            named = {"id": f"{task}-{index}", "task": task}
+            problems.append(named | dict(case.items()) | {"answer": _certified_answer(case)})
     document = {"format": FORMAT, "version": VERSION, "problems": problems}
     write_text(path, json.dumps(document, default=np.ndarray.tolist))
     return len(problems)
@@ -80,7 +119,7 @@ def _load(path: PathLike) -> Any:
         raise ValueError(f"{path} is not JSON: {error}") from error
 
 
-def _read_problems(path: PathLike) -> dict[str, Any]:
+def read_problems(path: PathLike) -> dict[str, Any]:
     document = _load(path)
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ValueError(f"{path} was not written by `mrlr-cvx check write`. Name that file first.")
@@ -102,72 +141,23 @@ def _read_problems(path: PathLike) -> dict[str, Any]:
     return cases
 
 
-def _read_answers(path: PathLike, cases: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def read_answers(path: PathLike, cases: dict[str, Any]) -> dict[str, dict[str, Any]]:
     given = _load(path)
     if not isinstance(given, list) or not all(isinstance(a, dict) and "id" in a for a in given):
         raise ValueError(f'{path} must be a list like [{{"id": "prox-0", "nu": [0.5, 0]}}].')
     answers = {}
     for answer in given:
-        # R writes a scalar as a list of one, unless it is told not to.
-        scalars = [
-            name for name in ("id", "objective", "gap") if np.shape(answer.get(name)) == (1,)
-        ]
-        answer |= {name: answer[name][0] for name in scalars}
+        # R writes a scalar as a list of one, and NULL as {}, unless it is told not to.
+        for name in ("id", "objective", "gap", "converged", "unsupported"):
+            value = answer.get(name)
+            value = value[0] if isinstance(value, list) and len(value) == 1 else value
+            answer[name] = None if value in ({}, [], "NA") else value
         if str(answer["id"]) not in cases or answer["id"] in answers:
             raise ValueError(f"In {path}, the id {answer['id']!r} is unknown or repeated.")
         answers[answer["id"]] = answer
     if missing := [name for name in cases if name not in answers]:
-        raise ValueError(f"{path} has no answer to {listing(missing, 3)}. Answer every problem.")
+        raise ValueError(
+            f"{path} has no answer to {listing(missing, 3)}. Answer every problem, or "
+            'mark it with "unsupported": true.'
+        )
     return answers
-
-
-def grade(problems: PathLike, answers: PathLike) -> list[Report]:
-    """A report for each task in the file."""
-    cases = _read_problems(problems)
-    given = _read_answers(answers, cases)
-    by_case = {id(case): given[name] for name, case in cases.items()}
-
-    def fit(case: Case) -> Any:
-        return by_case[id(case)]
-
-    def nu(case: Case) -> Any:
-        return fit(case).get("nu")
-
-    prox, solver = ProxChecks(nu), SolverChecks(fit, Reference())
-    graders: dict[str, tuple[dict[str, Callable[[Any], object]], Callable[[Any], str | None]]] = {
-        "prox": (
-            {"closed form": prox.closed_form, "KKT conditions": prox.kkt},
-            lambda failed: diagnose_prox(nu, prox.expected, failed),
-        ),
-        "solve": (
-            {
-                "objective": solver.objective,
-                "KKT conditions": solver.kkt,
-                "gap": lambda case: solver.claims(case, fit(case), None),
-            },
-            lambda failed: diagnose_solver(fit, Reference(), failed),
-        ),
-    }
-    reports = []
-    for task, (checks, diagnose) in graders.items():
-        if chosen := {name: case for name, case in cases.items() if isinstance(case, TASKS[task])}:
-            graded = [_grade(name, check, chosen) for name, check in checks.items()]
-            probes = [c for c in graded[0][1] if not c.kwargs and c.gamma > 0 and c.lam > 0][-4:]
-            results = tuple(result for result, _ in graded)
-            reports.append(Report(task, results, diagnose(probes) if probes else None))
-    return reports
-
-
-def _grade(
-    name: str, check: Callable[[Any], object], cases: dict[str, Any]
-) -> tuple[CheckResult, list[Any]]:
-    """The result, and the cases that failed, smallest first."""
-    tally = Tally(name, check, tries_after_failure=len(cases))
-    failed = sorted(
-        (key for key in cases if tally.fails(cases[key])), key=lambda k: len(repr(cases[k]))
-    )
-    result = tally.result(cases[failed[0]] if failed else None)
-    if found := result.counterexample:
-        problem = f"{len(failed)} of {len(cases)} fail. In {failed[0]}, {found.problem}"
-        result = replace(result, counterexample=replace(found, problem=problem))
-    return result, [cases[key] for key in failed]
