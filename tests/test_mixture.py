@@ -191,3 +191,11 @@ def test_a_column_of_ones(lines):
     model = NestedMixtureRegression((2,)).fit(X, lines[1])
     assert_allclose(model.coef_[0], [[0, 3], [0, -3]], atol=0.2)
     assert model.support_[0].tolist() == [False, True]
+
+
+def test_bic_counts_each_parameter(lines):
+    model = NestedMixtureRegression((2,)).fit(*lines)
+    assert model.support_[0].tolist() == [True, False, False]
+    # Two slopes, two intercepts, two variances and one free proportion; and one variable of three.
+    complexity = 7 * np.log(120) + np.log(3)
+    assert model.bic_ == pytest.approx(complexity - 2 * 120 * model.score(*lines))

@@ -117,3 +117,15 @@ def test_relabelling_components_changes_nothing(run):
     assert relabelled.objective == pytest.approx(plain.objective, abs=1e-7)
     expected = plain.posterior.responsibilities[order]
     assert_allclose(relabelled.posterior.responsibilities, expected, atol=1e-6)
+
+
+def test_a_step_moves_a_variable_into_one_tier():
+    """Where MCP is flat no gradient does that, and the variable would pay both penalties."""
+    rng, layout = np.random.default_rng(0), layout_of((1, 2))
+    X = rng.normal(size=(100, 1))
+    y = X[:, 0] * rng.choice([2.0, 4.0], 100) + 0.3 * rng.normal(size=100)
+    coef, shares = np.array([[3.0, 1.0, 2.0, 1.0, 2.0]]), np.array([1, 0.5, 0.5])
+    state = State(layout, coef, np.zeros(3), shares, np.ones(3))
+    em = EM(Setting(Data(X, y), FLOOR), state, Penalty(layout, "mcp", 1.0, (0.1, 0.1)))
+    em.step()
+    assert [tier.any() for tier in layout.tiers(em.state.coef)] == [True, False]
