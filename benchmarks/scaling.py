@@ -16,8 +16,8 @@ from timing import seconds
 
 import mrlr_cvx
 from mrlr_cvx import MultiresolutionClassifier, MultiresolutionClassifierCV, cells
-from mrlr_cvx.engine.arrays import padded, padded_width
-from mrlr_cvx.multinomial.problem import Problem
+from mrlr_cvx.kernels.alignment import padded, padded_width
+from mrlr_cvx.solver.problem import Problem
 
 PEAK_MEMORY = """
 import sys, mrlr_cvx.cli

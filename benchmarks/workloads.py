@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import StandardScaler
 
-from mrlr_cvx.multinomial.simulation import simulate
+from mrlr_cvx.models.simulation import simulate
 
 # The blood hierarchy of Molstad and Motwani: 28 types in 11 sets, the last four types in none.
 BLOOD_SETS = [

@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mrlr_cvx.functions import gamma_max, prox, solve, solve_path
+    from mrlr_cvx.hierarchy.sets import Hierarchy
     from mrlr_cvx.mixture.estimator import NestedMixtureRegression
-    from mrlr_cvx.multinomial.api import gamma_max, prox, solve, solve_path
-    from mrlr_cvx.multinomial.classifier import MultiresolutionClassifier
-    from mrlr_cvx.multinomial.classifier_cv import MultiresolutionClassifierCV
-    from mrlr_cvx.multinomial.hierarchy import Hierarchy
-    from mrlr_cvx.multinomial.simulation import simulate
-    from mrlr_cvx.multinomial.solution import Solution
+    from mrlr_cvx.models.classifier import MultiresolutionClassifier
+    from mrlr_cvx.models.classifier_cv import MultiresolutionClassifierCV
+    from mrlr_cvx.models.simulation import simulate
+    from mrlr_cvx.solver.solution import Solution
 
 __version__ = "0.1.0"
 __all__ = [
@@ -28,16 +28,16 @@ __all__ = [
 
 # Names load on first use, so `solve` does not wait for scikit-learn, nor `--help` for numba.
 _HOMES = {
-    "Hierarchy": "multinomial.hierarchy",
-    "MultiresolutionClassifier": "multinomial.classifier",
-    "MultiresolutionClassifierCV": "multinomial.classifier_cv",
+    "Hierarchy": "hierarchy.sets",
+    "MultiresolutionClassifier": "models.classifier",
+    "MultiresolutionClassifierCV": "models.classifier_cv",
     "NestedMixtureRegression": "mixture.estimator",
-    "Solution": "multinomial.solution",
-    "gamma_max": "multinomial.api",
-    "prox": "multinomial.api",
-    "simulate": "multinomial.simulation",
-    "solve": "multinomial.api",
-    "solve_path": "multinomial.api",
+    "Solution": "solver.solution",
+    "gamma_max": "functions",
+    "prox": "functions",
+    "simulate": "models.simulation",
+    "solve": "functions",
+    "solve_path": "functions",
 }
 
 

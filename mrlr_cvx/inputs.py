@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from mrlr_cvx.engine.arrays import Floats, Indices
+from mrlr_cvx.arrays import Floats, Indices
 
 
 def as_floats(name: str, values: ArrayLike) -> Floats:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mrlr_cvx.engine.arrays import Floats
+from mrlr_cvx.arrays import Floats
 
 
 def autoregressive_rows(

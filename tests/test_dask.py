@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 
 from mrlr_cvx import MultiresolutionClassifierCV, NestedMixtureRegression, mixture, simulate
 from mrlr_cvx.mixture.em import Setting
-from mrlr_cvx.multinomial.training import Training
+from mrlr_cvx.models.parts import Training
 from mrlr_cvx.parallel import task_stream
 from mrlr_cvx.studies import multiresolution, runner
 

@@ -64,7 +64,7 @@ def test_imports_stay_light():
     python("""
 import sys
 from mrlr_cvx import *
-from mrlr_cvx.engine.fista import _compiled_loop
+from mrlr_cvx.solver.fista import _compiled_loop
 assert not {"cvxpy", "matplotlib", "hypothesis", "anndata"} & set(sys.modules)
 assert not _compiled_loop.signatures
 """)
@@ -91,7 +91,7 @@ def test_a_processor_with_no_vector_extensions(small, tmp_path):
     (tmp_path / "data").write_bytes(pickle.dumps(data))
     code = FIT + f"""
 import pathlib, pickle
-from mrlr_cvx.engine.arrays import aligned_zeros
+from mrlr_cvx.kernels.alignment import aligned_zeros
 data = pickle.loads(pathlib.Path({str(tmp_path / "data")!r}).read_bytes())
 z = aligned_zeros((len(data.padded_y), 8))
 data.design.predict(np.arange(8), np.ones((9, 1)), z)

@@ -13,8 +13,8 @@ from scipy import sparse
 
 from mrlr_cvx import MultiresolutionClassifier, MultiresolutionClassifierCV, NestedMixtureRegression
 from mrlr_cvx.inputs import count_threads
-from mrlr_cvx.multinomial import problem
 from mrlr_cvx.parallel import task_stream
+from mrlr_cvx.solver import problem
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])

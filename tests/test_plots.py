@@ -4,8 +4,8 @@ import pytest
 from toy_cells import LABELS, toy_cells
 
 from mrlr_cvx import Hierarchy, MultiresolutionClassifierCV, NestedMixtureRegression, cells, plots
+from mrlr_cvx.hierarchy.resolution import is_fused
 from mrlr_cvx.mixture import simulate
-from mrlr_cvx.multinomial.reading import is_fused
 
 
 @pytest.fixture(autouse=True)

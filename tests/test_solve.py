@@ -15,7 +15,7 @@ from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
 import mrlr_cvx
-from mrlr_cvx.multinomial.reading import is_fused
+from mrlr_cvx.hierarchy.resolution import is_fused
 from mrlr_cvx.verify.strategies import KINDS, solve_cases
 
 each_kind = pytest.mark.parametrize("kind", KINDS)
@@ -201,7 +201,7 @@ def test_falling_short_warns_once(small):
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 def test_threads_that_share_the_rows_give_the_same_fit(layout, monkeypatch):
-    monkeypatch.setattr("mrlr_cvx.engine.team._LEAST_WORK", 1)
+    monkeypatch.setattr("mrlr_cvx.design.team._LEAST_WORK", 1)
     monkeypatch.setattr("joblib.cpu_count", lambda: 3)
     drawn = mrlr_cvx.simulate(4, 60, n_test=0, random_state=0)
     problem = (layout(np.maximum(drawn.train.X - 0.8, 0)), drawn.train.y, drawn.sets, 0.005, 0.003)

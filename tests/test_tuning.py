@@ -7,7 +7,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold, LeaveOneGroupOut, PredefinedSplit, cross_val_predict
 
 from mrlr_cvx import MultiresolutionClassifier, MultiresolutionClassifierCV, simulate
-from mrlr_cvx.multinomial.reading import is_fused
+from mrlr_cvx.hierarchy.resolution import is_fused
 
 
 @pytest.fixture(scope="module")

@@ -160,7 +160,7 @@ CONVENTIONS = {
 
 @pytest.mark.parametrize("convention", CONVENTIONS)
 def test_conventions_are_named(convention, monkeypatch):
-    monkeypatch.setattr("mrlr_cvx.verify.search._SHRINKING_TRIES", 1)
+    monkeypatch.setattr("mrlr_cvx.verify.sampling._SHRINKING_TRIES", 1)
     report = check_solver(CONVENTIONS[convention], zero_gamma=False, n_cases=8)
     assert convention in report.diagnosis
 

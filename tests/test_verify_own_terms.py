@@ -25,8 +25,8 @@ from mrlr_cvx.verify import check_prox, check_solver
 
 @pytest.fixture(autouse=True)
 def little_shrinking(monkeypatch):
-    monkeypatch.setattr("mrlr_cvx.verify.search._SHRINKING_TRIES", 1)
-    monkeypatch.setattr("mrlr_cvx.verify.search._WIDE_SHRINKING_TRIES", 0)
+    monkeypatch.setattr("mrlr_cvx.verify.sampling._SHRINKING_TRIES", 1)
+    monkeypatch.setattr("mrlr_cvx.verify.sampling._WIDE_SHRINKING_TRIES", 0)
 
 
 def failed(report):

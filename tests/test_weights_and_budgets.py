@@ -8,7 +8,7 @@ from sklearn.model_selection import KFold
 
 import mrlr_cvx
 from mrlr_cvx import Hierarchy, MultiresolutionClassifier, MultiresolutionClassifierCV
-from mrlr_cvx.engine.design import Design
+from mrlr_cvx.design.storage import Design
 
 ONE_POINT = {"gammas": [0.03], "lams": [0.02], "cv_tol": 1e-9, "store_cv_proba": True}
 

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.model_selection import PredefinedSplit
 
 from mrlr_cvx import MultiresolutionClassifierCV, NestedMixtureRegression
-from mrlr_cvx.multinomial.wild_values import wild_values
+from mrlr_cvx.models.wild_values import wild_values
 
 SETS = {"A": [0, 1], "B": [2, 3]}
 FIRST_40 = PredefinedSplit(np.where(np.arange(200) < 40, 0, -1))

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mrlr_cvx.arrays import Mask
 from mrlr_cvx.cells.genes import ENSEMBL, match_genes, names_of
 from mrlr_cvx.cells.matrix import Cells
-from mrlr_cvx.engine.arrays import Mask
 from mrlr_cvx.messages import listing, option
 
 MIN_COVERAGE = 0.9

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mrlr_cvx.arrays import Floats, Indices, Mask
 from mrlr_cvx.cells.matrix import Cells, without_unmeasured
 from mrlr_cvx.cells.quality import WHOLE_TRANSCRIPTOME
 from mrlr_cvx.cells.recipe import Recipe
 from mrlr_cvx.cells.values import DESCRIPTIONS, Scale, are_whole
-from mrlr_cvx.engine.arrays import Floats, Indices, Mask
 
 Libraries = Callable[[Any, slice | Indices], Floats]  # From these rows' linear values.
 _LEEWAY, _USUAL_TOTAL = 1.5, 1e4

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from mrlr_cvx.arrays import Indices, Mask
 from mrlr_cvx.cells.names import are_numbers, namings, without_spelling
-from mrlr_cvx.engine.arrays import Indices, Mask
 
 ENSEMBL = re.compile(r"ENS[A-Z]*G\d+")
 

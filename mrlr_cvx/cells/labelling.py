@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mrlr_cvx.engine.arrays import Floats, Indices, Mask
+from mrlr_cvx.arrays import Floats, Indices, Mask
 from mrlr_cvx.messages import suggestion
 
 UNASSIGNED = "Unassigned"

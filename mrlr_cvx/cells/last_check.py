@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from mrlr_cvx.arrays import Floats, Mask
 from mrlr_cvx.cells.profiles import Profiles
 from mrlr_cvx.cells.values import Scale, Steps, rounding_of
-from mrlr_cvx.engine.arrays import Floats, Mask
 
 _MOST_CELLS, _BLOCK = 4_000, 20
 # Other studies' cells have a contrast of 0.35 or more. Logs taken for linear values have about 0.1.

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mrlr_cvx.engine.arrays import Indices, Mask
+from mrlr_cvx.arrays import Indices, Mask
 from mrlr_cvx.inputs import as_floats, check_sparse
 from mrlr_cvx.tables import as_numbers
 

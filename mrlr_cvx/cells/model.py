@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from mrlr_cvx.arrays import Floats, Indices, Mask
 from mrlr_cvx.cells.coverage import MIN_COVERAGE, Coverage
 from mrlr_cvx.cells.format1 import Format1Recipe
 from mrlr_cvx.cells.genes import Match, match_genes, names_of
@@ -18,9 +19,8 @@ from mrlr_cvx.cells.preparation import Block, Preparation
 from mrlr_cvx.cells.recipe import Recipe
 from mrlr_cvx.cells.sources import open_cells
 from mrlr_cvx.cells.values import Statement, Values
-from mrlr_cvx.engine.arrays import Floats, Indices, Mask
 from mrlr_cvx.messages import option, suggestion
-from mrlr_cvx.multinomial.classifier_cv import MultiresolutionClassifierCV
+from mrlr_cvx.models.classifier_cv import MultiresolutionClassifierCV
 from mrlr_cvx.tables import as_labels, find_column
 
 if TYPE_CHECKING:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from mrlr_cvx.arrays import Mask
 from mrlr_cvx.cells.format1 import Format1Recipe, Libraries
 from mrlr_cvx.cells.genes import Match
 from mrlr_cvx.cells.last_check import LastCheck
@@ -14,7 +15,6 @@ from mrlr_cvx.cells.matrix import Cells, without_unmeasured
 from mrlr_cvx.cells.profiles import Profiles
 from mrlr_cvx.cells.recipe import Recipe, log_normalised
 from mrlr_cvx.cells.values import LARGEST_LOG, Scale, Statement, possible_scales
-from mrlr_cvx.engine.arrays import Mask
 from mrlr_cvx.messages import option
 
 

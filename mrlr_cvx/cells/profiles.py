@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mrlr_cvx.engine.arrays import Floats, Indices, Mask
+from mrlr_cvx.arrays import Floats, Indices, Mask
 
 # A rare class's profile has gaps. This much of the mean profile fills them.
 _SHRINKAGE = 0.1

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mrlr_cvx.arrays import Floats, Mask
 from mrlr_cvx.cells.genes import names_of
-from mrlr_cvx.engine.arrays import Floats, Mask
 from mrlr_cvx.messages import listing, option
 
 WHOLE_TRANSCRIPTOME = 5_000  # From this many genes on, a row is taken to hold all of a cell.

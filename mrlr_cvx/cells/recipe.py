@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from mrlr_cvx.arrays import Floats
 from mrlr_cvx.cells.values import DESCRIPTIONS, Kind
-from mrlr_cvx.engine.arrays import Floats
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from mrlr_cvx.arrays import Indices, Mask
 from mrlr_cvx.cells.genes import Match, match_genes, names_of
 from mrlr_cvx.cells.last_check import LastCheck, other_units
 from mrlr_cvx.cells.matrix import Cells, without_unmeasured
@@ -17,7 +18,6 @@ from mrlr_cvx.cells.quality import WHOLE_TRANSCRIPTOME, Quality, measure_quality
 from mrlr_cvx.cells.recipe import Recipe, default_target_sum, log_normalised
 from mrlr_cvx.cells.spreadsheets import describe_cells
 from mrlr_cvx.cells.values import Scale, Statement, are_whole, possible_scales
-from mrlr_cvx.engine.arrays import Indices, Mask
 from mrlr_cvx.messages import listing, option
 from mrlr_cvx.tables import as_labels, find_column
 

@@ -6,9 +6,9 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from mrlr_cvx.arrays import Indices
 from mrlr_cvx.cells.matrix import Cells
 from mrlr_cvx.cells.names import are_numbers, count_rows, namings, without_spelling
-from mrlr_cvx.engine.arrays import Indices
 from mrlr_cvx.files import PathLike
 from mrlr_cvx.messages import option
 from mrlr_cvx.tables import read_table

@@ -6,8 +6,8 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
+from mrlr_cvx.arrays import Mask
 from mrlr_cvx.cells.matrix import Cells
-from mrlr_cvx.engine.arrays import Mask
 from mrlr_cvx.tables import is_id_header, numeric_columns, value_columns, without_total
 
 _SUMMARY = r"(grand|row|col|column)?[\W_]?(totals?|sums?|means?|average)"

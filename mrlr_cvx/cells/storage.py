@@ -12,8 +12,8 @@ from mrlr_cvx.cells.format1 import Format1Recipe
 from mrlr_cvx.cells.model import CellModel
 from mrlr_cvx.cells.recipe import Recipe
 from mrlr_cvx.files import PathLike, atomically, check_destination
-from mrlr_cvx.multinomial.classifier_cv import MultiresolutionClassifierCV
-from mrlr_cvx.multinomial.hierarchy import Hierarchy
+from mrlr_cvx.hierarchy.sets import Hierarchy
+from mrlr_cvx.models.classifier_cv import MultiresolutionClassifierCV
 
 FORMAT, VERSION = "mrlr-cvx model", 2
 _RECIPE = ("kind", "taken_as", "target_sum", "genes")

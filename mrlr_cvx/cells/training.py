@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from mrlr_cvx.arrays import Floats
 from mrlr_cvx.cells.genes import names_of
 from mrlr_cvx.cells.labelling import RESERVED, THRESHOLD, UNASSIGNED, Labeller
 from mrlr_cvx.cells.model import CellModel
@@ -21,11 +22,10 @@ from mrlr_cvx.cells.quality import Quality
 from mrlr_cvx.cells.references import Prepared, label_columns, prepare
 from mrlr_cvx.cells.sources import gene_names, open_cells
 from mrlr_cvx.cells.values import Statement, Values
-from mrlr_cvx.engine.arrays import Floats
+from mrlr_cvx.hierarchy.label_table import LabelTable
+from mrlr_cvx.hierarchy.sets import Hierarchy
 from mrlr_cvx.messages import listing, option, suggestion
-from mrlr_cvx.multinomial.classifier_cv import MultiresolutionClassifierCV
-from mrlr_cvx.multinomial.hierarchy import Hierarchy
-from mrlr_cvx.multinomial.label_table import LabelTable
+from mrlr_cvx.models.classifier_cv import MultiresolutionClassifierCV
 from mrlr_cvx.tables import as_labels, find_column
 
 _N_GENES, _GENES_A_CLASS = 600, 6

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mrlr_cvx.engine.arrays import Floats, Mask
+from mrlr_cvx.arrays import Floats, Mask
 
 Values = Literal["auto", "counts", "log", "as-is"]
 Kind = Literal["counts", "log", "transformed", "scaled", "as-is"]

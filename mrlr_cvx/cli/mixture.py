@@ -74,7 +74,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     from mrlr_cvx import NestedMixtureRegression
     from mrlr_cvx.files import check_destination
-    from mrlr_cvx.mixture.reading import component_names
+    from mrlr_cvx.mixture.summaries import component_names
     from mrlr_cvx.tables import has_header, write_table
 
     X, y = _read(arguments)

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrlr_cvx.engine.arrays import Floats
-from mrlr_cvx.engine.subproblem import Experience
+from mrlr_cvx.arrays import Floats
 from mrlr_cvx.inputs import check_array, check_stopping
 from mrlr_cvx.messages import warn_about_convergence
 from mrlr_cvx.mixture.layout import layout_of
 from mrlr_cvx.mixture.step import ConvexPenalty, Data, solve_on, violations
+from mrlr_cvx.solver.subproblem import Experience
 
 MAX_COMPONENTS, MAX_LEVELS = 50, 5
 _MAX_ROUNDS = 50

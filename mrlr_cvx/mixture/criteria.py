@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from scipy.special import chdtri, logsumexp
 
-from mrlr_cvx.engine.arrays import Floats
+from mrlr_cvx.arrays import Floats
 from mrlr_cvx.mixture.penalty import Penalty
 from mrlr_cvx.mixture.state import State, log_joint
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mrlr_cvx.engine.arrays import Floats
+from mrlr_cvx.arrays import Floats
 
 # The share of a component's variance that its split is first taken to explain.
 EXPLAINED = 0.6

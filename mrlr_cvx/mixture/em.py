@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 
-from mrlr_cvx.engine.arrays import Floats, Indices
-from mrlr_cvx.engine.subproblem import Experience
+from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.mixture.penalty import Penalty
 from mrlr_cvx.mixture.state import Posterior, State, expectation, with_best_spread
 from mrlr_cvx.mixture.step import ConvexPenalty, Data, solve_on, violations
+from mrlr_cvx.solver.subproblem import Experience
 
 Solver = Literal["fista", "clarabel", "scs"]
 

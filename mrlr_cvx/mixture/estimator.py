@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mrlr_cvx.engine.arrays import Floats, Indices
+from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.inputs import check_array
 from mrlr_cvx.messages import warn_about_convergence
 from mrlr_cvx.mixture.criteria import bic
@@ -20,10 +20,10 @@ from mrlr_cvx.mixture.em import Setting, Solver
 from mrlr_cvx.mixture.layout import layout_of
 from mrlr_cvx.mixture.options import make_plan
 from mrlr_cvx.mixture.penalty import Shape
-from mrlr_cvx.mixture.reading import component_table, variable_table
 from mrlr_cvx.mixture.search import MixtureSearch
 from mrlr_cvx.mixture.state import Posterior, State, expectation
 from mrlr_cvx.mixture.step import Data
+from mrlr_cvx.mixture.summaries import component_table, variable_table
 from mrlr_cvx.parallel import task_stream
 
 if TYPE_CHECKING:

@@ -10,7 +10,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from mrlr_cvx.engine.arrays import Floats, padded
+from mrlr_cvx.arrays import Floats
+from mrlr_cvx.kernels.alignment import padded
 
 
 class Layout:

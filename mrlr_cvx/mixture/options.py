@@ -10,8 +10,8 @@ import numpy as np
 from mrlr_cvx.inputs import check_penalty, check_stopping
 from mrlr_cvx.messages import listing
 from mrlr_cvx.mixture.api import check_components
+from mrlr_cvx.mixture.choices import PenaltyOptions
 from mrlr_cvx.mixture.search import Plan
-from mrlr_cvx.mixture.tuning import PenaltyOptions
 
 _CHOICES = {
     "penalty": ("mcp", "scad", "lasso"),

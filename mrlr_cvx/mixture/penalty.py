@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from mrlr_cvx.engine.arrays import Floats, Indices
+from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.mixture.layout import Layout
 from mrlr_cvx.mixture.step import ConvexPenalty
 

@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from mrlr_cvx.mixture.criteria import bic, held_out_deviance, is_collapsed, shrinkage_credit
-from mrlr_cvx.mixture.em import EM, Setting
-from mrlr_cvx.mixture.exploration import Exploration
-from mrlr_cvx.mixture.penalty import Penalty
-from mrlr_cvx.mixture.state import State, expectation
-from mrlr_cvx.mixture.step import Data
-from mrlr_cvx.mixture.tuning import (
+from mrlr_cvx.mixture.choices import (
     PenaltyOptions,
     choose_components,
     join,
     penalty_grid,
     try_penalty,
 )
+from mrlr_cvx.mixture.criteria import bic, held_out_deviance, is_collapsed, shrinkage_credit
+from mrlr_cvx.mixture.em import EM, Setting
+from mrlr_cvx.mixture.exploration import Exploration
+from mrlr_cvx.mixture.penalty import Penalty
+from mrlr_cvx.mixture.state import State, expectation
+from mrlr_cvx.mixture.step import Data
 from mrlr_cvx.parallel import Stream
 
 _HELD_OUT_SHARE, _MOST_FINALISTS = 0.2, 3

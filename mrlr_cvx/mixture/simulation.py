@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mrlr_cvx.engine.arrays import Floats, Indices
+from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.messages import suggestion
 from mrlr_cvx.random_rows import autoregressive_rows
 

@@ -10,7 +10,7 @@ from itertools import combinations, cycle, islice
 
 import numpy as np
 
-from mrlr_cvx.engine.arrays import Floats, Indices
+from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.mixture.directions import EXPLAINED, mirror_directions, spectral_directions
 from mrlr_cvx.mixture.layout import layout_of
 from mrlr_cvx.mixture.state import State, expectation

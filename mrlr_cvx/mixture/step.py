@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from mrlr_cvx.engine.arrays import Floats, Indices, aligned_zeros, padded_width
-from mrlr_cvx.engine.design import DenseDesign
-from mrlr_cvx.engine.losses import Given, Squares
-from mrlr_cvx.engine.penalties import Tiers, apply_prox
-from mrlr_cvx.engine.subproblem import Experience, Subproblem
+from mrlr_cvx.arrays import Floats, Indices
+from mrlr_cvx.design.storage import DenseDesign
+from mrlr_cvx.kernels.alignment import aligned_zeros, padded_width
+from mrlr_cvx.losses.blocks import Given, Squares
 from mrlr_cvx.mixture.layout import Layout
+from mrlr_cvx.penalties.multiresolution import Tiers, apply_prox
+from mrlr_cvx.solver.subproblem import Experience, Subproblem
 
 _MAX_ITER = 20_000
 

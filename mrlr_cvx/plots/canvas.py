@@ -6,7 +6,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
-from mrlr_cvx.multinomial.hierarchy import Hierarchy
+from mrlr_cvx.hierarchy.sets import Hierarchy
 
 INCHES_PER_ROW, _INCHES_PER_LETTER, _LONGEST_LABEL = 0.2, 0.075, 44
 

@@ -10,10 +10,10 @@ from matplotlib.colors import to_rgba
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from mrlr_cvx.hierarchy.resolution import is_fused
+from mrlr_cvx.hierarchy.sets import Hierarchy
 from mrlr_cvx.messages import suggestion
-from mrlr_cvx.multinomial.estimator import MultiresolutionEstimator
-from mrlr_cvx.multinomial.hierarchy import Hierarchy
-from mrlr_cvx.multinomial.reading import is_fused
+from mrlr_cvx.models.estimator import MultiresolutionEstimator
 from mrlr_cvx.plots.canvas import (
     INCHES_PER_ROW,
     axes,

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.artist import setp
 from matplotlib.axes import Axes
 
-from mrlr_cvx.multinomial.hierarchy import Hierarchy
+from mrlr_cvx.hierarchy.sets import Hierarchy
 from mrlr_cvx.plots.canvas import axes, colours, label, room_for, tree_order
 
 

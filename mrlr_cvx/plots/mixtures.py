@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from mrlr_cvx.mixture.estimator import NestedMixtureRegression
-from mrlr_cvx.mixture.reading import component_names
+from mrlr_cvx.mixture.summaries import component_names
 from mrlr_cvx.plots.canvas import INCHES_PER_ROW, axes, colours, label_grid, room_for
 
 

@@ -8,16 +8,17 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 from sklearn.ensemble import RandomForestClassifier
 
-from mrlr_cvx.engine.arrays import Floats, Indices, aligned_zeros, padded_width
-from mrlr_cvx.engine.jit import with_methods
-from mrlr_cvx.engine.subproblem import Experience, Subproblem
-from mrlr_cvx.multinomial.api import MAX_ITER, TOL
-from mrlr_cvx.multinomial.folds import is_rising
-from mrlr_cvx.multinomial.likelihood import Curvature
-from mrlr_cvx.multinomial.path import PathSolver
-from mrlr_cvx.multinomial.point import Point
-from mrlr_cvx.multinomial.problem import Problem
-from mrlr_cvx.multinomial.simulation import Simulation
+from mrlr_cvx.arrays import Floats, Indices
+from mrlr_cvx.functions import MAX_ITER, TOL
+from mrlr_cvx.kernels.alignment import aligned_zeros, padded_width
+from mrlr_cvx.kernels.compilation import with_methods
+from mrlr_cvx.losses.probabilities import Curvature
+from mrlr_cvx.models.folds import is_rising
+from mrlr_cvx.models.simulation import Simulation
+from mrlr_cvx.solver.path import PathSolver
+from mrlr_cvx.solver.point import Point
+from mrlr_cvx.solver.problem import Problem
+from mrlr_cvx.solver.subproblem import Experience, Subproblem
 
 LAMS = np.geomspace(1e-5, 1e-1, 10)
 _FRACTIONS = np.geomspace(1, 0.005, 100)

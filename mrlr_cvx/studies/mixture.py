@@ -12,7 +12,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score, rand_score
 
-from mrlr_cvx.engine.arrays import Floats, Indices
+from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.files import write_text
 from mrlr_cvx.messages import suggestion
 from mrlr_cvx.mixture.estimator import NestedMixtureRegression

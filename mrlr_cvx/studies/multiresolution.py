@@ -7,8 +7,8 @@ from itertools import product
 import numpy as np
 from scipy.special import rel_entr
 
-from mrlr_cvx.multinomial.reading import is_fused, model_size
-from mrlr_cvx.multinomial.simulation import Simulation, simulate
+from mrlr_cvx.hierarchy.resolution import is_fused, model_size
+from mrlr_cvx.models.simulation import Simulation, simulate
 from mrlr_cvx.studies.competitors import METHODS, Estimate
 from mrlr_cvx.studies.runner import Cell, timed
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype, is_string_dtype
 
-from mrlr_cvx.engine.arrays import Mask
+from mrlr_cvx.arrays import Mask
 from mrlr_cvx.messages import suggestion
 
 MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "NULL"]

@@ -10,9 +10,9 @@ from mrlr_cvx.verify.exchange import write_problems
 from mrlr_cvx.verify.grading import grade
 from mrlr_cvx.verify.m_step_checks import check_m_step
 from mrlr_cvx.verify.prox_checks import check_prox
-from mrlr_cvx.verify.report import CheckResult, Counterexample, Report
 from mrlr_cvx.verify.solver_checks import check_solver
 from mrlr_cvx.verify.strategies import class_sets, m_step_cases, prox_cases, solve_cases
+from mrlr_cvx.verify.verdicts import CheckResult, Counterexample, Report
 
 __all__ = [
     "CheckResult",

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 import mrlr_reference
 import numpy as np
 
-from mrlr_cvx.engine.arrays import Floats
+from mrlr_cvx.arrays import Floats
 from mrlr_cvx.verify.cases import ProxCase, SolveCase
 from mrlr_cvx.verify.fits import Reference, coefficients, field, predictions
 from mrlr_cvx.verify.generation import as_matrix
-from mrlr_cvx.verify.search import Mismatch, require_array
+from mrlr_cvx.verify.sampling import Mismatch, require_array
 
 Either = TypeVar("Either", ProxCase, SolveCase)
 _SETS = [[0, 1], [2, 3, 4]]

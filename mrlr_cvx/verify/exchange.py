@@ -13,7 +13,7 @@ from mrlr_cvx.files import PathLike, begins_with, check_destination, write_text
 from mrlr_cvx.messages import listing
 from mrlr_cvx.verify.cases import Case, ProxCase, SolveCase
 from mrlr_cvx.verify.fits import Reference
-from mrlr_cvx.verify.search import sample
+from mrlr_cvx.verify.sampling import sample
 from mrlr_cvx.verify.strategies import (
     KINDS,
     WEIGHTS,

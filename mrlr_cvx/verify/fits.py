@@ -8,9 +8,9 @@ import numpy as np
 from mrlr_reference.own_terms import Term
 from scipy.special import softmax
 
-from mrlr_cvx.engine.arrays import Floats
+from mrlr_cvx.arrays import Floats
 from mrlr_cvx.verify.cases import SolveCase
-from mrlr_cvx.verify.search import Mismatch, remembered, require_array
+from mrlr_cvx.verify.sampling import Mismatch, remembered, require_array
 
 Point = tuple[Floats, Floats]
 

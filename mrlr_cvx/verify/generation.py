@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from mrlr_reference.dual import centred, norms, remainder
 
-from mrlr_cvx.engine.arrays import Floats
+from mrlr_cvx.arrays import Floats
 from mrlr_cvx.verify.cases import SolveCase
 
 Response = Literal["classes", "real", "counts", "binary"]

@@ -13,10 +13,10 @@ from mrlr_cvx.verify.conventions import diagnose_intercept, diagnose_prox, diagn
 from mrlr_cvx.verify.exchange import TASKS, read_answers, read_problems
 from mrlr_cvx.verify.fits import Reference, coefficients
 from mrlr_cvx.verify.prox_checks import ProxChecks
-from mrlr_cvx.verify.report import Cause, CheckResult, Report
-from mrlr_cvx.verify.search import Mismatch, Tally, require_array
+from mrlr_cvx.verify.sampling import Mismatch, Tally, require_array
 from mrlr_cvx.verify.solver_checks import TOL, SolverChecks
 from mrlr_cvx.verify.stationarity import diagnose_stationarity
+from mrlr_cvx.verify.verdicts import Cause, CheckResult, Report
 
 Answers = Callable[[Case], dict[str, Any]]
 Explanation = tuple[Cause, str | None]

@@ -8,8 +8,7 @@ from mrlr_reference import mixture
 
 from mrlr_cvx.verify.cases import MStepCase
 from mrlr_cvx.verify.fits import field
-from mrlr_cvx.verify.report import Report
-from mrlr_cvx.verify.search import (
+from mrlr_cvx.verify.sampling import (
     Mismatch,
     call,
     keywords_of,
@@ -21,6 +20,7 @@ from mrlr_cvx.verify.search import (
     run_checks,
 )
 from mrlr_cvx.verify.strategies import m_step_cases
+from mrlr_cvx.verify.verdicts import Report
 
 
 def check_m_step(

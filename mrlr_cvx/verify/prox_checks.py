@@ -10,11 +10,10 @@ import numpy as np
 from mrlr_reference.dual import finite_part, fusion_value, norms, prox_by_duality
 from mrlr_reference.own_terms import Term
 
-from mrlr_cvx.engine.arrays import Floats
+from mrlr_cvx.arrays import Floats
 from mrlr_cvx.verify.cases import ProxCase
 from mrlr_cvx.verify.conventions import diagnose_prox, prox_probes
-from mrlr_cvx.verify.report import Report
-from mrlr_cvx.verify.search import (
+from mrlr_cvx.verify.sampling import (
     Mismatch,
     call,
     keywords_of,
@@ -26,6 +25,7 @@ from mrlr_cvx.verify.search import (
     run_checks,
 )
 from mrlr_cvx.verify.strategies import KINDS, Kind, half_fused, prox_cases
+from mrlr_cvx.verify.verdicts import Report
 
 TOL = 1e-5
 

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from mrlr_reference.own_terms import Term
 
-from mrlr_cvx.engine.arrays import Floats
+from mrlr_cvx.arrays import Floats
 from mrlr_cvx.verify.cases import SolveCase
 from mrlr_cvx.verify.conventions import diagnose_intercept, diagnose_solver, solver_probes
 from mrlr_cvx.verify.fits import Point, Reference, coefficients, field, predictions
 from mrlr_cvx.verify.generation import Response
-from mrlr_cvx.verify.report import Counterexample, Report
-from mrlr_cvx.verify.search import (
+from mrlr_cvx.verify.sampling import (
     Mismatch,
     NotApplicable,
     call,
@@ -28,6 +27,7 @@ from mrlr_cvx.verify.search import (
 from mrlr_cvx.verify.stationarity import diagnose_stationarity
 from mrlr_cvx.verify.strategies import KINDS, WEIGHTS, Kind, half_fused, solve_cases, wide_cases
 from mrlr_cvx.verify.structure import require_exact_structure
+from mrlr_cvx.verify.verdicts import Counterexample, Report
 
 TOL, KKT_TOL = 1e-6, 1e-4
 

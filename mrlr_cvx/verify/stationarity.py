@@ -16,11 +16,11 @@ import numpy as np
 from mrlr_reference.dual import centred, finite_part, norms
 from mrlr_reference.ties import tie
 
-from mrlr_cvx.engine.arrays import Floats
+from mrlr_cvx.arrays import Floats
 from mrlr_cvx.verify.cases import SolveCase
 from mrlr_cvx.verify.fits import Point, Reference, coefficients, predictions
 from mrlr_cvx.verify.generation import as_matrix
-from mrlr_cvx.verify.search import Mismatch
+from mrlr_cvx.verify.sampling import Mismatch
 from mrlr_cvx.verify.structure import column_scales, exact_ties
 
 _FAR_SMALLER = 0.02

@@ -21,7 +21,7 @@ from mrlr_cvx.verify.generation import (
     with_forced_ties,
     with_suppressor,
 )
-from mrlr_cvx.verify.search import sample
+from mrlr_cvx.verify.sampling import sample
 
 Kind = Literal["disjoint", "tree", "crossing"]
 KINDS: tuple[Kind, ...] = ("disjoint", "tree", "crossing")

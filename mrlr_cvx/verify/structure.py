@@ -4,10 +4,10 @@ import mrlr_reference
 import numpy as np
 from mrlr_reference.ties import Leaders, tie_leaders
 
-from mrlr_cvx.engine.arrays import Floats
+from mrlr_cvx.arrays import Floats
 from mrlr_cvx.verify.cases import SolveCase
 from mrlr_cvx.verify.fits import Reference
-from mrlr_cvx.verify.search import Mismatch
+from mrlr_cvx.verify.sampling import Mismatch
 
 _STEP = 1e-6  # Per standard deviation of the feature, as is the rule for reading zeros.
 _LEAST_SLOPE = 1e-3

@@ -1,0 +1,1 @@
+"""X, laid out for the kernels, with its products and the gradient through it."""

@@ -1,0 +1,109 @@
+"""The two layouts of X, each with its two products on one block of TILE rows.
+
+A vector spans classes, so `coef`, `z` and `out` are padded to whole vectors. Their precision
+is the precision of the arithmetic. X is padded with rows of zeros to whole blocks.
+"""
+
+from typing import NamedTuple
+
+from mrlr_cvx.arrays import Floats, Indices
+from mrlr_cvx.kernels.compilation import inline, with_methods
+from mrlr_cvx.kernels.vectors import TILE, at, lanes, load, prefetch, registers, store, zero
+
+
+@inline
+def _prefetch_column(values: Floats, block: int, column: int) -> None:
+    for i in range(0, TILE, lanes(values)):
+        prefetch(values, (block, column, i))
+
+
+@with_methods
+class Panels(NamedTuple):
+    """Some columns of a dense matrix: X[block · TILE + i, j] = values[block, columns[j], i]."""
+
+    values: Floats
+    columns: Indices
+
+    def n_blocks(self) -> int:
+        return len(self.values)
+
+    def n_stored(self) -> int:
+        return len(self.values) * TILE * len(self.columns)
+
+    def multiply(self, block: int, coef: Floats, z: Floats) -> None:
+        """z = X[block] coef[:-1] + coef[-1]"""
+        values, columns = self
+        sums = registers(z)
+        for k in range(0, z.shape[1], lanes(z)):
+            for i in range(TILE):
+                sums[i] = load(coef, len(coef) - 1, k)
+            for j in range(len(columns)):
+                row, column = load(coef, j, k), at(columns, (j,))
+                _prefetch_column(values, block + 1, column)
+                for i in range(TILE):
+                    sums[i] += at(values, (block, column, i)) * row
+            for i in range(TILE):
+                store(z, i, k, sums[i])
+
+    def add_transposed(self, block: int, z: Floats, out: Floats) -> None:
+        """out[:-1] += X[block]ᵀ z"""
+        values, columns = self
+        rows = registers(z)
+        for k in range(0, z.shape[1], lanes(z)):
+            for i in range(TILE):
+                rows[i] = load(z, i, k)
+            for j in range(len(columns)):
+                column = at(columns, (j,))
+                _prefetch_column(values, block + 1, column)
+                # Two sums, so that a multiply-add need not wait for the one before it.
+                even, odd = load(out, j, k), zero(z)
+                for i in range(0, TILE, 2):
+                    even += at(values, (block, column, i)) * rows[i]
+                    odd += at(values, (block, column, i + 1)) * rows[i + 1]
+                store(out, j, k, even + odd)
+
+
+@with_methods
+class SparseRows(NamedTuple):
+    """Compressed sparse rows."""
+
+    values: Floats
+    columns: Indices
+    starts: Indices
+
+    def n_blocks(self) -> int:
+        return (len(self.starts) - 1) // TILE
+
+    def n_stored(self) -> int:
+        return int(self.starts[-1] - self.starts[0])
+
+    def multiply(self, block: int, coef: Floats, z: Floats) -> None:
+        """z = X[block] coef[:-1] + coef[-1]"""
+        values, columns, starts = self
+        for i in range(TILE):
+            start, stop = starts[block * TILE + i], starts[block * TILE + i + 1]
+            unrolled = stop - (stop - start) % 4
+            for k in range(0, z.shape[1], lanes(z)):
+                a, b, c, d = load(coef, len(coef) - 1, k), zero(z), zero(z), zero(z)
+                for t in range(start, unrolled, 4):
+                    a += at(values, (t,)) * load(coef, at(columns, (t,)), k)
+                    b += at(values, (t + 1,)) * load(coef, at(columns, (t + 1,)), k)
+                    c += at(values, (t + 2,)) * load(coef, at(columns, (t + 2,)), k)
+                    d += at(values, (t + 3,)) * load(coef, at(columns, (t + 3,)), k)
+                for t in range(unrolled, stop):
+                    a += at(values, (t,)) * load(coef, at(columns, (t,)), k)
+                store(z, i, k, (a + b) + (c + d))
+
+    def add_transposed(self, block: int, z: Floats, out: Floats) -> None:
+        """out[:-1] += X[block]ᵀ z"""
+        values, columns, starts = self
+        for i in range(TILE):
+            start, stop = starts[block * TILE + i], starts[block * TILE + i + 1]
+            for k in range(0, z.shape[1], lanes(z)):
+                row = load(z, i, k)
+                for t in range(start, stop):
+                    j = at(columns, (t,))
+                    store(out, j, k, load(out, j, k) + at(values, (t,)) * row)
+
+
+Matrix = Panels | SparseRows

@@ -1,0 +1,180 @@
+"""X as the kernels want it: laid out by its density, with the mean and sd of each column."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
+
+from mrlr_cvx.arrays import Floats, Indices
+from mrlr_cvx.design.gradient import multiply, standardised
+from mrlr_cvx.design.matrices import Matrix, Panels
+from mrlr_cvx.design.packing import (
+    centre_panels,
+    column_sums,
+    multiply_selected,
+    pack_panels,
+    select_as_panels,
+    select_as_rows,
+    sparse_rows,
+)
+from mrlr_cvx.design.selection import Selection
+from mrlr_cvx.design.team import Team
+from mrlr_cvx.kernels.alignment import aligned_zeros, padded, padded_width, read_only, round_up
+from mrlr_cvx.kernels.compilation import for_this_processor
+from mrlr_cvx.kernels.vectors import TILE
+
+# The dense kernel does about three entries in the time the sparse one does one.
+DENSE_FROM = 0.3
+# Below this many entries, speed is no reason to convert X or to use float32.
+_SMALL = 20_000
+# A column whose sd is within rounding error of its mean is constant.
+_CONSTANT = 1e-13
+
+
+@for_this_processor
+class Design(ABC):
+    """`mean` and `sd` are weighted, without n − 1. A constant column has sd exactly 0."""
+
+    mean: Floats
+    sd: Floats
+    suits_float32: bool
+    _offset: Floats  # What is still to be subtracted from each stored column.
+
+    def __init__(self, X: Any, n_outputs: int, n_threads: int) -> None:
+        self.n_rows, self.n_features = X.shape
+        self.n_padded_rows = round_up(self.n_rows, TILE)
+        self.n_outputs = n_outputs
+        self.is_tiny = self.n_rows * self.n_features <= _SMALL
+        n_entries = X.size / DENSE_FROM if sparse.issparse(X) else X.size
+        self.team = Team(n_threads, self.n_padded_rows, n_entries * padded_width(n_outputs, "f4"))
+
+    def _set_moments(self, mean: Floats, variance: Floats) -> None:
+        if not np.isfinite(variance).all():
+            raise ValueError("X has values too large to square. Rescale those columns.")
+        sd = np.sqrt(np.maximum(variance, 0.0))
+        varies = sd > _CONSTANT * np.abs(mean)
+        self.mean, self.sd = mean, np.where(varies, sd, 0.0)
+        self.inverse_sd = np.divide(1.0, sd, out=np.zeros_like(sd), where=varies)
+        in_range = (sd[varies] > 1e-15) & (sd[varies] < 1e15)
+        self.suits_float32 = not self.is_tiny and bool(in_range.all())
+
+    def select(self, features: Indices, dtype: DTypeLike) -> Selection:
+        """These columns (sorted, distinct), standardised, for arithmetic in `dtype`."""
+        centre, inverse_sd = self._offset[features], self.inverse_sd[features]
+        matrices = self._matrices(features, np.dtype(dtype))
+        shards = [standardised(m, centre, inverse_sd, self.n_outputs, dtype) for m in matrices]
+        return Selection(shards, self.team)
+
+    def predict(self, features: Indices, rows: Floats, out: Floats) -> None:
+        """out = the predictor of a point with `rows` for `features` and then the intercept."""
+        coef = padded(rows)
+        coef[:-1] *= self.inverse_sd[features, None]
+        coef[-1] -= np.einsum("j,jk", self._offset[features], coef[:-1])
+        self._multiply(features, coef, [out[shard] for shard in self.team.shards])
+
+    @abstractmethod
+    def _matrices(self, features: Indices, dtype: np.dtype[Any]) -> Sequence[Matrix]: ...
+
+    @abstractmethod
+    def _multiply(self, features: Indices, coef: Floats, outs: list[Floats]) -> None: ...
+
+
+class DenseDesign(Design):
+    """Holds a centred copy of X, and a float32 one once it is asked for."""
+
+    def __init__(self, X: Floats, weights: Floats, n_outputs: int, n_threads: int) -> None:
+        super().__init__(X, n_outputs, n_threads)
+        X = read_only(X if X.flags.forc else np.ascontiguousarray(X))
+        shards, origin = self.team.shards, X[0].astype(np.float64)
+        weights = np.pad(weights, (0, self.n_padded_rows - self.n_rows)).reshape(-1, TILE)
+        weight = [weights[shard.start // TILE : shard.stop // TILE] for shard in shards]
+        panels = [aligned_zeros((len(blocks), self.n_features, TILE)) for blocks in weight]
+        # The first row is taken off first, so that a constant column becomes exactly zero.
+        starts = [shard.start for shard in shards]
+        shift = sum(self.team.map(pack_panels, repeat(X), starts, repeat(origin), weight, panels))
+        variance = sum(self.team.map(centre_panels, panels, repeat(shift), weight))
+        self._set_moments(origin + shift, np.asarray(variance))
+        self._offset = np.zeros(self.n_features)
+        self._panels = {panels[0].dtype: panels}
+
+    def with_outputs(self, n_outputs: int) -> "DenseDesign":
+        """The same stored matrix, for a predictor with another number of columns."""
+        design = object.__new__(DenseDesign)  # `copy` goes through pickling's protocol.
+        vars(design).update(vars(self), n_outputs=n_outputs)
+        return design
+
+    def _matrices(self, features: Indices, dtype: np.dtype[Any]) -> Sequence[Matrix]:
+        if dtype not in self._panels:
+            self._panels[dtype] = self.team.map(_rounded, self._panels[np.dtype(np.float64)])
+        return [Panels(values, features) for values in self._panels[dtype]]
+
+    def _multiply(self, features: Indices, coef: Floats, outs: list[Floats]) -> None:
+        self.team.map(multiply, self._matrices(features, coef.dtype), repeat(coef), outs)
+
+
+def _rounded(panels: Floats) -> Floats:
+    rounded = aligned_zeros(panels.shape, np.float32)
+    with np.errstate(over="ignore"):  # Only in constant columns, which no one selects.
+        rounded[:] = panels
+    return rounded
+
+
+class SparseDesign(Design):
+    """Shares the arrays of a CSR matrix, and copies only the columns that are selected."""
+
+    def __init__(self, X: Any, weights: Floats, n_outputs: int, n_threads: int) -> None:
+        super().__init__(X, n_outputs, n_threads)
+        values, columns = np.ascontiguousarray(X.data), np.ascontiguousarray(X.indices, np.int32)
+        starts = np.pad(X.indptr.astype(np.int64), (0, self.n_padded_rows - self.n_rows), "edge")
+        self._shards = [
+            sparse_rows(values, columns, starts[shard.start : shard.stop + 1])
+            for shard in self.team.shards
+        ]
+        weight = [weights[shard] for shard in self.team.shards]
+
+        def sums_about(origin: Floats) -> Floats:
+            return np.array(self.team.map(column_sums, self._shards, weight, repeat(origin)))
+
+        sums = sums_about(np.zeros(self.n_features))
+        self._counts, mean = sums[:, :, 0].astype(np.int64), sums[:, :, 2].sum(axis=0)
+        count, covered, drift, squares = sums_about(mean).sum(axis=0).T
+        # With no zeros in a column, the drift is the mean's rounding error. Taking it out shows a
+        # constant column to be one.
+        is_full = count == self.n_rows
+        variance = squares + np.where(is_full, -(drift**2), (1.0 - covered) * mean**2)
+        self._set_moments(mean + is_full * drift, variance)
+        self._offset = self.mean
+        # Centring after the product cancels digits where the mean dwarfs the sd.
+        self.suits_float32 &= bool((np.abs(mean) * self.inverse_sd < 30.0).all())
+
+    def _positions(self, features: Indices) -> Indices:
+        position = np.full(self.n_features, -1, np.int32)
+        position[features] = np.arange(len(features))
+        return position
+
+    def _matrices(self, features: Indices, dtype: np.dtype[Any]) -> Sequence[Matrix]:
+        stored = min(self._shards[0].values.dtype, dtype)
+        counts = self._counts[:, features].sum(axis=1)
+        position = self._positions(features)
+        if dtype == np.float32 and counts.sum() > DENSE_FROM * self.n_rows * len(features):
+            return self.team.map(select_as_panels, self._shards, repeat(position))
+        if len(features) == self.n_features and stored == self._shards[0].values.dtype:
+            return self._shards
+        return self.team.map(select_as_rows, self._shards, repeat(position), counts, repeat(stored))
+
+    def _multiply(self, features: Indices, coef: Floats, outs: list[Floats]) -> None:
+        position = self._positions(features)
+        self.team.map(multiply_selected, self._shards, repeat(position), repeat(coef), outs)
+
+
+def make_design(X: Any, weights: Floats, n_outputs: int, n_threads: int = 1) -> Design:
+    """X is a float array, or a float CSR matrix without duplicates. The weights sum to 1."""
+    if not sparse.issparse(X):
+        sample = X[:: 1 + len(X) // 256]
+        if X.size <= _SMALL or np.count_nonzero(sample) >= 0.5 * DENSE_FROM * sample.size:
+            return DenseDesign(X, weights, n_outputs, n_threads)
+    return SparseDesign(sparse.csr_array(X), weights, n_outputs, n_threads)

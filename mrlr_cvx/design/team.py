@@ -1,0 +1,32 @@
+"""The threads of one fit. Each works on its own shard of the rows."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import Any, TypeVar
+
+from mrlr_cvx.kernels.compilation import for_this_processor
+from mrlr_cvx.kernels.vectors import TILE
+
+Result = TypeVar("Result")
+
+# A shard with fewer multiply-adds than this takes about as long as waking a thread.
+_LEAST_WORK = 2e7
+
+
+@for_this_processor
+class Team:
+    def __init__(self, n_threads: int, n_padded_rows: int, work: float) -> None:
+        n_blocks = n_padded_rows // TILE
+        size = max(1, min(n_threads, n_blocks, int(work / _LEAST_WORK)))
+        edges = [TILE * (n_blocks * member // size) for member in range(size + 1)]
+        self.shards = [slice(*span) for span in pairwise(edges)]
+        # Its threads end when it is collected, so none outlives the fit.
+        self._pool = ThreadPoolExecutor(size - 1) if size > 1 else None
+
+    def map(self, function: Callable[..., Result], *per_shard: Iterable[Any]) -> list[Result]:
+        first, *others = zip(*per_shard, strict=False)
+        if self._pool is None:
+            return [function(*first)]
+        futures = [self._pool.submit(function, *task) for task in others]
+        return [function(*first), *(future.result() for future in futures)]

@@ -1,1 +1,0 @@
-"""The numerical core: matrix kernels, losses, penalties and the one FISTA loop."""

@@ -1,0 +1,1 @@
+"""Named sets of classes, and what a fit says about them."""

@@ -1,0 +1,1 @@
+"""What compiled code is made of: compilation, vectors and elementary functions."""

@@ -1,0 +1,41 @@
+"""The padded, aligned storage that vector instructions want."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from mrlr_cvx.arrays import Floats
+
+VECTOR_BYTES = 64
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def padded_width(n_columns: int, dtype: DTypeLike) -> int:
+    """The least width of at least `n_columns` that whole vectors fill."""
+    return round_up(n_columns, VECTOR_BYTES // np.dtype(dtype).itemsize)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Floats:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + VECTOR_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % VECTOR_BYTES)
+
+
+def padded(rows: Floats, dtype: DTypeLike = np.float64, width: int | None = None) -> Floats:
+    """An aligned copy of a matrix, widened with columns of zeros."""
+    out = aligned_zeros((len(rows), width or padded_width(rows.shape[1], dtype)), dtype)
+    out[:, : rows.shape[1]] = rows
+    return out
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """A view that protects the caller's data, and has one numba type whoever the caller is."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,79 @@
+"""How code is compiled: lazily, without the GIL, and cached on disk."""
+
+import contextlib
+import hashlib
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar, cast
+
+import numba
+from numba.extending import overload_method, register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Class = TypeVar("Class", bound=type)
+
+# numpy's error model leaves out the zero-division branches, which would block vector code.
+INLINED = {"error_model": "numpy", "forceinline": True}
+
+# A kernel may call only code in these folders.
+_COMPILED = ("kernels", "design", "losses", "penalties", "solver")
+_SOURCES = [path for name in _COMPILED for path in (Path(__file__).parents[1] / name).glob("*.py")]
+_DIGEST = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(_SOURCES)))).hexdigest()[:12]
+_method_names: set[str] = set()
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls."""
+    if numba.config.DISABLE_JIT:  # The vector instructions have no meaning in plain Python.
+        return cast(Function, _ask_for_the_compiler)
+    # numba watches only the kernel's own file, and names its cache after the function.
+    # The digest in the name makes an edit to a callee in another count too.
+    function.__qualname__ += f"_{_DIGEST}"
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    with contextlib.suppress(RuntimeError):  # No writable folder: compile in each process.
+        compiled.enable_caching()
+    return cast(Function, compiled)
+
+
+def _ask_for_the_compiler(*arguments: Any) -> NoReturn:
+    raise RuntimeError(
+        "Fitting needs numba's compiler, which NUMBA_DISABLE_JIT has turned off. Unset that "
+        "variable and start again. A model that is already fitted predicts without it."
+    )
+
+
+def inline(function: Function) -> Function:
+    """Compile a function into the kernels that call it."""
+    return cast(Function, register_jitable(**INLINED)(function))
+
+
+def for_this_processor(cls: Class) -> Class:
+    """Refuse pickling. A processor with another TILE would read the arrays out of bounds."""
+
+    def refuse(self: Any) -> NoReturn:
+        raise TypeError(
+            f"A {type(self).__name__} is laid out for this processor, and cannot be pickled. "
+            "Send the plain arrays, and build it where it is used."
+        )
+
+    cls.__reduce__ = refuse  # type: ignore[method-assign, assignment]
+    return cls
+
+
+def with_methods(cls: Class) -> Class:
+    """Let kernels call the methods of a NamedTuple. Unlike a jitclass, it can be cached."""
+    for name, member in vars(cls).items():
+        if inspect.isfunction(member) and name[0] != "_" and name not in _method_names:
+            _method_names.add(name)
+            _register_method(name, inspect.signature(member))
+    return for_this_processor(cls)
+
+
+def _register_method(name: str, signature: inspect.Signature) -> None:
+    def implementation(self: Any, *arguments: Any) -> Any:
+        return getattr(self.instance_class, name, None)
+
+    implementation.__signature__ = signature  # type: ignore[attr-defined]
+    register = overload_method(numba.types.BaseNamedTuple, name, jit_options=INLINED, strict=False)
+    register(implementation)

@@ -1,0 +1,256 @@
+"""A 64-byte vector of floats for kernels, with +, -, *, / and a few functions.
+
+numba does not vectorise short loops over classes, so the kernels say what they mean in vectors.
+These are plain LLVM vectors, which LLVM maps to whatever registers the processor has.
+Nothing here checks bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from mrlr_cvx.kernels.alignment import VECTOR_BYTES
+
+Vector = Any  # How kernels annotate a value of VectorType.
+DOUBLES = VECTOR_BYTES // 8
+
+# The rows of X that a kernel holds in registers at once, a vector each.
+_FEATURES = config.CPU_FEATURES
+if _FEATURES is None:
+    _FEATURES = binding.get_host_cpu_features().flatten()
+TILE = 16 if "+avx512f" in _FEATURES else 4
+
+_INT32 = ir.IntType(32)
+
+
+class VectorType(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        self.lanes = 8 * VECTOR_BYTES // dtype.bitwidth
+        super().__init__(f"Vector({dtype})")
+
+
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: VectorType) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+register_model(VectorType)(_VectorModel)
+
+
+def _instruction(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """`definition` maps argument types to a signature and a function that emits LLVM."""
+    compiled: Callable[..., Any] = intrinsic(definition)
+    return compiled
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, *index: Any) -> Any:
+    view = context.make_array(array_type)(context, builder, array)
+    return cgutils.get_item_pointer(context, builder, array_type, view, index, wraparound=False)
+
+
+def _broadcast(context: Any, builder: Any, value: Any, kind: Any, vector: VectorType) -> Any:
+    if isinstance(kind, VectorType):
+        return value
+    empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    scalar = context.cast(builder, value, kind, vector.dtype)
+    first = builder.insert_element(empty, scalar, _INT32(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(_INT32, vector.lanes)(None))
+
+
+def _read(array: Any, vector: VectorType) -> tuple[Any, Any]:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        stored = ir.VectorType(context.get_value_type(array.dtype), vector.lanes)
+        address = builder.bitcast(_address(context, builder, array, *args), stored.as_pointer())
+        value = builder.load(address, align=4)
+        same = array.dtype == vector.dtype
+        return value if same else builder.fpext(value, context.get_value_type(vector))
+
+    return vector(array, types.intp, types.intp), emit
+
+
+@_instruction
+def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """matrix[row, column : column + lanes(matrix)]"""
+    return _read(matrix, VectorType(matrix.dtype))
+
+
+@_instruction
+def load_doubles(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """matrix[row, column : column + DOUBLES], as float64."""
+    return _read(matrix, VectorType(types.float64))
+
+
+@_instruction
+def store(_: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
+    """Write a vector from matrix[row, column] on, rounding it if the matrix is float32."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        stored = ir.VectorType(context.get_value_type(matrix.dtype), vector.lanes)
+        value = args[3] if matrix.dtype == vector.dtype else builder.fptrunc(args[3], stored)
+        address = _address(context, builder, matrix, *args[:3])
+        builder.store(value, builder.bitcast(address, stored.as_pointer()), align=4)
+
+    return types.none(matrix, types.intp, types.intp, vector), emit
+
+
+@_instruction
+def at(_: Any, array: Any, index: Any) -> Any:
+    """array[index] for an index tuple, without the test for negative indices."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        position = cgutils.unpack_tuple(builder, args[1])
+        return builder.load(_address(context, builder, array, args[0], *position))
+
+    return array.dtype(array, types.UniTuple(types.intp, array.ndim)), emit
+
+
+@_instruction
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start fetching array[index] into the cache. An index past the end is harmless."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        position = cgutils.unpack_tuple(builder, args[1])
+        address = _address(context, builder, array, args[0], *position)
+        read, level_two, data = _INT32(0), _INT32(2), _INT32(1)
+        operands = [builder.bitcast(address, cgutils.voidptr_t), read, level_two, data]
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), operands)
+
+    return types.none(array, types.UniTuple(types.intp, array.ndim)), emit
+
+
+@_instruction
+def lanes(_: Any, array: Any) -> Any:
+    """How many of the array's entries a vector holds."""
+    count = VectorType(array.dtype).lanes
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
+
+
+@_instruction
+def zero(_: Any, array: Any) -> Any:
+    """A vector of zeros in the array's precision."""
+    vector = VectorType(array.dtype)
+    return vector(array), lambda context, *_: context.get_value_type(vector)(None)
+
+
+@_instruction
+def registers(_: Any, array: Any) -> Any:
+    """Room for TILE vectors in the array's precision. Unrolled loops keep them in registers."""
+    vector = VectorType(array.dtype)
+
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_value_type(vector), size=TILE)
+
+    return types.CPointer(vector)(array), emit
+
+
+def _call(builder: Any, name: str, result: Any, operands: list[Any]) -> Any:
+    kind = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+
+
+def _lanewise(combine: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
+    """An instruction on two vectors, or on a vector and a scalar."""
+
+    def definition(_: Any, left: Any, right: Any) -> Any:
+        vector = left if isinstance(left, VectorType) else right
+
+        def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            first = _broadcast(context, builder, args[0], left, vector)
+            return combine(builder, first, _broadcast(context, builder, args[1], right, vector))
+
+        return vector(left, right), emit
+
+    return _instruction(definition)
+
+
+def _define_operator(opcode: str, *operators: Any) -> None:
+    # "contract" allows fused multiply-adds and nothing else: NaN and inf keep their meaning.
+    apply = _lanewise(lambda builder, a, b: getattr(builder, opcode)(a, b, flags=["contract"]))
+
+    def implementation(left, right):  # type: ignore[no-untyped-def]  # numba compares signatures
+        if isinstance(left, VectorType) or isinstance(right, VectorType):
+            return lambda left, right: apply(left, right)
+
+    for python_operator in operators:
+        overload(python_operator, jit_options={"forceinline": True})(implementation)
+
+
+_define_operator("fadd", operator.add, operator.iadd)
+_define_operator("fsub", operator.sub, operator.isub)
+_define_operator("fmul", operator.mul, operator.imul)
+_define_operator("fdiv", operator.truediv)
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+maximum = _lanewise(_larger)
+
+
+def _across_lanes(combine: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
+    """An instruction that reduces a vector to a scalar by folding it in half repeatedly."""
+
+    def definition(_: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            value = args[0]
+            while value.type.count > 1:
+                low, high = (
+                    builder.shuffle_vector(value, value, ir.VectorType(_INT32, len(half))(half))
+                    for half in np.arange(value.type.count).reshape(2, -1).tolist()
+                )
+                value = combine(builder, low, high)
+            return builder.extract_element(value, _INT32(0))
+
+        return vector.dtype(vector), emit
+
+    return _instruction(definition)
+
+
+total = _across_lanes(lambda builder, a, b: builder.fadd(a, b))
+largest = _across_lanes(_larger)
+
+
+def _bit_layout(vector: VectorType) -> tuple[Any, Any, Any]:
+    """The integer vector type of the same size, the mantissa's length and the exponent's bias."""
+    info = np.finfo(vector.dtype.name)
+    bits = ir.VectorType(ir.IntType(info.bits), vector.lanes)
+    return bits, bits([int(info.nmant)] * vector.lanes), bits([int(info.maxexp) - 1] * vector.lanes)
+
+
+@_instruction
+def power_of_two(_: Any, vector: Any) -> Any:
+    """2ⁿ for whole numbers n, written straight into the exponent bits."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        bits, mantissa, bias = _bit_layout(vector)
+        biased = builder.add(builder.fptosi(args[0], bits), bias)
+        return builder.bitcast(builder.shl(biased, mantissa), args[0].type)
+
+    return vector(vector), emit
+
+
+@_instruction
+def binary_exponent(_: Any, vector: Any) -> Any:
+    """⌊log₂ x⌋ for positive, normal x."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        bits, mantissa, bias = _bit_layout(vector)
+        biased = builder.lshr(builder.bitcast(args[0], bits), mantissa)
+        return builder.sitofp(builder.sub(biased, bias), args[0].type)
+
+    return vector(vector), emit
+
+
+@_instruction
+def nearest_integer(_: Any, vector: Any) -> Any:
+    name = f"llvm.rint.v{vector.lanes}f{vector.dtype.bitwidth}"
+    return vector(vector), lambda _, builder, __, args: _call(builder, name, args[0].type, [*args])

@@ -1,0 +1,1 @@
+"""Losses. A loss sees only the linear predictor z."""

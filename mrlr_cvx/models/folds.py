@@ -1,0 +1,147 @@
+"""One split of the rows, and the held-out scores along a path fitted to it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mrlr_cvx.arrays import Floats, Indices
+from mrlr_cvx.design.storage import DENSE_FROM
+from mrlr_cvx.hierarchy.resolution import model_size
+from mrlr_cvx.models.parts import Part, Training
+from mrlr_cvx.models.wild_values import wild_values
+from mrlr_cvx.solver.path import PathSolver
+from mrlr_cvx.solver.solution import Solution
+
+# A path stops when this many points in a row are this much above its best deviance.
+RISING_POINTS, _RISE = 3, 0.02
+# A held-out row counts as having at least this share of its likelihood with no features.
+_LEAST_LIKELIHOOD = 1e-4
+
+
+@dataclass(frozen=True)
+class Fold:
+    train: Part
+    test: Indices
+
+
+class Splits:
+    """The data that every task of a search shares."""
+
+    def __init__(self, X: Any, training: Training, folds: list[Fold]) -> None:
+        self.X, self.training, self.folds = X, training, folds
+        self.scored = [training.informative(fold.test, fold.train.classes) for fold in folds]
+        self.wild = [
+            wild_values(fold.train.of(X), fold.train.of(X, rows))
+            for fold, rows in zip(folds, self.scored, strict=True)
+        ]
+
+
+def without_unused_columns(X: Any, training: Training, folds: list[Fold]) -> Splits:
+    """The same folds on a narrower X, without the columns that all of them screen out."""
+    used = np.unique(np.concatenate([fold.train.features for fold in folds]))
+    if len(used) == X.shape[1]:
+        return Splits(X, training, folds)
+    parts = [replace(fold.train, features=used.searchsorted(fold.train.features)) for fold in folds]
+    narrowed = [Fold(part, fold.test) for part, fold in zip(parts, folds, strict=True)]
+    X = X[:, used]
+    # A screen keeps the well-filled columns, which are then faster, and little larger, as an array.
+    if sparse.issparse(X) and X.nnz > DENSE_FROM * X.shape[0] * X.shape[1]:
+        X = X.toarray()
+    return Splits(X, replace(training, feature_weights=training.feature_weights[used]), narrowed)
+
+
+class Score(NamedTuple):
+    deviance: float  # −2 × the mean bounded log-likelihood, over rows whose class the fit knows.
+    deviance_se: float  # From the spread between rows.
+    accuracy: float
+    n_features: int
+    model_size: int
+    converged: bool
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A path so far. It can be continued from `last`."""
+
+    scores: tuple[Score, ...] = ()
+    last: Solution | None = None
+
+
+def is_rising(deviances: Sequence[float]) -> bool:
+    return min(deviances[-RISING_POINTS:]) > (1 + _RISE) * min(deviances)
+
+
+class _HeldOut:
+    """Scores a fold's fits. Each row's deviance has a bound, so that no few rows rule the mean."""
+
+    def __init__(self, splits: Splits, index: int, class_shares: Floats) -> None:
+        training, fold, rows = splits.training, splits.folds[index], splits.scored[index]
+        held_out = fold.train.of(splits.X, rows)
+        self._X = held_out.tocsc() if sparse.issparse(held_out) else np.asfortranarray(held_out)
+        self._allowed = training.labels.targets[:, fold.train.classes][training.labels.codes[rows]]
+        self._wild, self._null_likelihood = splits.wild[index], self._allowed @ class_shares
+        self._weights = training.weights[rows] / training.weights[rows].sum()
+        # A row of a class that the fit never saw is wrong at every point of the grid.
+        self._reachable = training.weights[rows].sum() / training.weights[fold.test].sum()
+
+    def _least_likelihood(self, solution: Solution) -> Floats:
+        least: Floats = _LEAST_LIKELIHOOD * self._null_likelihood
+        if self._wild.nnz:
+            # A wild value would reach the bound as soon as its feature enters, before the other
+            # rows have gained anything. So its row does no worse than with no features.
+            rows = self._wild[:, solution.support].indices
+            least[rows] = self._null_likelihood[rows]
+        return least
+
+    def score(self, solution: Solution) -> Score:
+        z = self._X[:, solution.support] @ solution.support_beta + solution.intercept
+        best = z.argmax(axis=1)
+        odds = np.exp(np.maximum(z - z[np.arange(len(z)), best, None], -700.0))
+        likelihood = np.einsum("ik,ik->i", odds, self._allowed) / np.einsum("ik->i", odds)
+        deviances = -2.0 * np.log(np.maximum(likelihood, self._least_likelihood(solution)))
+        deviance = float(self._weights @ deviances)
+        return Score(
+            deviance=deviance,
+            deviance_se=float(np.linalg.norm(self._weights * (deviances - deviance))),
+            accuracy=self._reachable * (self._weights @ self._allowed[np.arange(len(z)), best]),
+            n_features=len(solution.support),
+            model_size=model_size(solution.support_beta),
+            converged=solution.converged,
+        )
+
+
+def continue_path(
+    splits: Splits,
+    index: int,
+    trace: Trace,
+    gammas: Sequence[float],
+    lam: float,
+    stopping: tuple[float, int],
+    may_stop: bool,
+) -> Trace:
+    """Fit and score the `gammas` that `trace` has not reached in that fold."""
+    X, training, fold = splits.X, splits.training, splits.folds[index]
+    problem = training.problem(X, fold.train, n_jobs=1)  # The folds already share the cores.
+    solver, held_out = PathSolver(problem, lam, *stopping), _HeldOut(splits, index, problem.shares)
+    if trace.last is not None:
+        solver.start_from(problem.to_point(trace.last.beta, trace.last.intercept), trace.last.gamma)
+    for gamma in gammas[len(trace.scores) :]:
+        solution = solver.fit(gamma)
+        trace = Trace((*trace.scores, held_out.score(solution)), solution)
+        if may_stop and is_rising([score.deviance for score in trace.scores]):
+            break
+    return trace
+
+
+def held_out_predictor(
+    splits: Splits, index: int, gamma: float, lam: float, stopping: tuple[float, int]
+) -> Floats:
+    """The linear predictor of the test rows, with −inf for classes that the fit never saw."""
+    X, training, fold = splits.X, splits.training, splits.folds[index]
+    solution = PathSolver(training.problem(X, fold.train, n_jobs=1), lam, *stopping).fit(gamma)
+    z = np.full((len(fold.test), training.labels.n_classes), -np.inf)
+    z[:, fold.train.classes] = fold.train.of(X, fold.test) @ solution.beta + solution.intercept
+    return z

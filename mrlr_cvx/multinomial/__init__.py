@@ -1,1 +1,0 @@
-"""Multiresolution multinomial regression, from the solver up to the estimators."""

@@ -1,0 +1,1 @@
+"""Penalties that separate over the rows of beta."""

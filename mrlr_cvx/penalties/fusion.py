@@ -1,0 +1,147 @@
+"""The prox of the fusion term Ω(ν) = Σₗ wₗ ‖ν[Aₗ] − mean ν[Aₗ]‖₂, on one row.
+
+Sets that cross (overlap, neither inside the other), directly or through a chain, form a stage.
+Two stages cover disjoint classes, or one lies where the other treats all classes alike, so one
+pass over the stages, smallest first, is exact. A stage of one set is Theorem 1, and a tree has no
+others. A stage of several is Algorithm 2.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from mrlr_cvx.arrays import Floats, Indices
+from mrlr_cvx.kernels.compilation import inline
+from mrlr_cvx.kernels.vectors import at
+
+_MAX_SWEEPS = 100_000
+# A set whose spread is within this many sweep tolerances is fused.
+_TIE_SLACK = 30.0
+
+
+class Fusion(NamedTuple):
+    """Set l is members[starts[l] : starts[l + 1]]. Stage s is sets stages[s] to stages[s + 1]."""
+
+    members: Indices
+    starts: Indices
+    weights: Floats
+    stages: Indices
+    n_duals: int
+
+
+def plan_fusion(sets: Sequence[Indices], weights: Floats, n_classes: int) -> Fusion:
+    """Order the sets into stages, leaving out those that have no effect."""
+    kept = [index for index, members in enumerate(sets) if len(members) > 1 and weights[index] > 0]
+    contains = np.zeros((len(kept), n_classes))
+    for row, index in zip(contains, kept, strict=True):
+        row[sets[index]] = 1.0
+    shared, sizes = contains @ contains.T, contains.sum(axis=1)
+    crossing = (shared > 0) & (shared < np.minimum.outer(sizes, sizes))
+    stage_of = np.arange(len(kept))
+    if crossing.any():
+        stage_of = connected_components(crossing, directed=False)[1]
+    stages = [np.flatnonzero(stage_of == stage) for stage in np.unique(stage_of)]
+    # A single set equal to the union of a crossing stage encloses that stage.
+    stages.sort(key=lambda stage: (contains[stage].any(axis=0).sum(), len(stage) == 1))
+    order = [kept[position] for stage in stages for position in stage]
+    members = np.array([k for index in order for k in sets[index]], dtype=np.int64)
+    return Fusion(
+        members=members,
+        starts=np.cumsum([0, *(len(sets[index]) for index in order)]),
+        weights=np.array(weights[order], dtype=np.float64),
+        stages=np.cumsum([0, *map(len, stages)]),
+        n_duals=len(members) if crossing.any() else 0,
+    )
+
+
+@inline
+def _mean_and_spread(fusion: Fusion, index: int, row: Floats) -> tuple[float, float]:
+    """m = mean row[A] and ‖row[A] − m‖₂ for the set A."""
+    start, stop = fusion.starts[index], fusion.starts[index + 1]
+    # Summing offsets from the first member makes the spread of equal values exactly zero.
+    first = at(row, (at(fusion.members, (start,)),))
+    offset = 0.0
+    for t in range(start + 1, stop):
+        offset += at(row, (at(fusion.members, (t,)),)) - first
+    mean = first + offset / (stop - start)
+    squares = 0.0
+    for t in range(start, stop):
+        squares += (at(row, (at(fusion.members, (t,)),)) - mean) ** 2
+    return mean, math.sqrt(squares)
+
+
+@inline
+def fusion_value(fusion: Fusion, row: Floats) -> float:
+    value = 0.0
+    for index in range(len(fusion.weights)):
+        value += fusion.weights[index] * _mean_and_spread(fusion, index, row)[1]
+    return value
+
+
+@inline
+def _fuse_one_set(fusion: Fusion, index: int, row: Floats, lam: float) -> None:
+    """Theorem 1: ν[A] = m + (1 − wλ / ‖η[A] − m‖)₊ (η[A] − m)"""
+    mean, spread = _mean_and_spread(fusion, index, row)
+    radius = fusion.weights[index] * lam
+    kept = 1.0 - radius / spread if spread > radius else 0.0
+    for t in range(fusion.starts[index], fusion.starts[index + 1]):
+        k = at(fusion.members, (t,))
+        row[k] = mean + kept * (row[k] - mean)
+
+
+@inline
+def _sweep(fusion: Fusion, stage: int, row: Floats, lam: float, duals: Floats) -> float:
+    """Algorithm 2, once over a stage, keeping ν = η − λ Σₗ ζₗ. Returns the largest move."""
+    moved = 0.0
+    for index in range(fusion.stages[stage], fusion.stages[stage + 1]):
+        start, stop = fusion.starts[index], fusion.starts[index + 1]
+        for t in range(start, stop):
+            row[at(fusion.members, (t,))] += lam * at(duals, (t,))
+        # λζ = c · min(1, wλ / ‖c‖), where c is the centred residual without this set's dual
+        mean, spread = _mean_and_spread(fusion, index, row)
+        factor = min(1.0 / lam, fusion.weights[index] / spread)
+        for t in range(start, stop):
+            k = at(fusion.members, (t,))
+            dual = factor * (row[k] - mean)
+            moved = max(moved, abs(dual - at(duals, (t,))))
+            row[k] -= lam * dual
+            duals[t] = dual
+    return lam * moved
+
+
+@inline
+def fuse(fusion: Fusion, row: Floats, lam: float, duals: Floats, tolerance: float) -> None:
+    """Replace η by argmin ½‖ν − η‖² + λ Ω(ν).
+
+    Algorithm 2 starts from `duals` and stops when no entry moves by more than `tolerance`.
+    Wherever it stops, its duals are feasible, so ‖ν‖ is never below that of the exact prox.
+    """
+    for stage in range(len(fusion.stages) - 1):
+        first, last = fusion.stages[stage], fusion.stages[stage + 1]
+        if last - first == 1:
+            _fuse_one_set(fusion, first, row, lam)
+            continue
+        for t in range(fusion.starts[first], fusion.starts[last]):
+            row[at(fusion.members, (t,))] -= lam * duals[t]
+        for _ in range(_MAX_SWEEPS):
+            if _sweep(fusion, stage, row, lam, duals) <= tolerance:
+                break
+
+
+@inline
+def make_ties_exact(fusion: Fusion, row: Floats, tolerance: float) -> None:
+    """Give one value to the members of each set that Algorithm 2 fused up to its tolerance."""
+    changed = fusion.n_duals > 0
+    while changed:  # Taking minima, unlike means, settles after finitely many rounds.
+        changed = False
+        for index in range(len(fusion.weights)):
+            if 0.0 < _mean_and_spread(fusion, index, row)[1] <= _TIE_SLACK * tolerance:
+                least = math.inf
+                for t in range(fusion.starts[index], fusion.starts[index + 1]):
+                    least = min(least, row[fusion.members[t]])
+                for t in range(fusion.starts[index], fusion.starts[index + 1]):
+                    row[fusion.members[t]] = least
+                changed = True

@@ -1,0 +1,1 @@
+"""FISTA, working sets, paths and certificates, for any loss and penalty."""

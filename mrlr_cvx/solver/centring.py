@@ -1,0 +1,34 @@
+"""A change of variables that takes the steepest directions out of the penalised rows.
+
+The rows that give class k its curvature share a mean, mₖ, which is far from zero when the class is
+rare. That one direction would set the step for every coefficient. So FISTA works with
+
+    zᵢₖ = scaleₖ · bₖ + (xᵢ − mₖ)ᵀ β[:, k],
+
+which moves it into the intercept. The intercept has no penalty, so it can have a scale per class.
+A centring is the p × K matrix of the mₖ, with the scales as its last row.
+"""
+
+import numpy as np
+
+from mrlr_cvx.arrays import Floats
+
+# A class with almost no curvature now may have some soon, so its scale is capped.
+_LEAST_SHARE = 1e-3
+
+
+def curvature_centring(moments: Floats) -> Floats:
+    """From [X, 1]ᵀ C, where C is the diagonal of the loss's Hessian in z."""
+    typical = moments[-1].sum() / moments.shape[1]
+    curvature = np.maximum(moments[-1], _LEAST_SHARE * typical)
+    centring: Floats = moments / curvature
+    centring[-1] = np.sqrt(typical / curvature)
+    return centring
+
+
+def centred_intercept(point: Floats, centring: Floats) -> Floats:
+    return np.asarray((point[-1] + np.einsum("jk,jk->k", centring[:-1], point[:-1])) / centring[-1])
+
+
+def plain_intercept(point: Floats, centring: Floats) -> Floats:
+    return np.asarray(centring[-1] * point[-1] - np.einsum("jk,jk->k", centring[:-1], point[:-1]))
