@@ -17,7 +17,7 @@ from timing import seconds
 import mrlr_cvx
 from mrlr_cvx import MultiresolutionClassifier, MultiresolutionClassifierCV, cells
 from mrlr_cvx.kernels.alignment import padded, padded_width
-from mrlr_cvx.solver.problem import Problem
+from mrlr_cvx.problems import make_problem
 
 PEAK_MEMORY = """
 import sys, mrlr_cvx.cli
@@ -33,12 +33,10 @@ def gradient():
         square = rng.normal(size=(2000, 2000)).astype(dtype)
         peak = 2 * 2000**3 / seconds(np.matmul, square, square, repeats=5)
         for n_classes in (12, 28, 47):
-            problem = Problem(rng.normal(size=(8000, 500)), np.arange(8000) % n_classes, [])
+            problem = make_problem(rng.normal(size=(8000, 500)), np.arange(8000) % n_classes, [])
             X = problem.design.select(np.arange(500), dtype)
             point = padded(np.full((501, n_classes), 0.01), width=padded_width(n_classes, "f4"))
-            taken = seconds(
-                X.gradient, problem.losses(dtype), point, point, point.copy(), repeats=20
-            )
+            taken = seconds(problem.loss.smooth(X, point).gradient, point, point.copy(), repeats=20)
             rate = 4 * 8000 * 500 * n_classes / taken
             print(dtype.__name__, f"K = {n_classes}: {rate / 1e9:.0f} GFLOP/s, {rate / peak:.0%}")
 

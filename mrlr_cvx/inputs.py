@@ -11,6 +11,23 @@ from scipy import sparse
 
 from mrlr_cvx.arrays import Floats, Indices
 
+# The certificate works with a K × K matrix, and the plan of the prox with an L × L one.
+MAX_CLASSES = 2_000
+MAX_SETS = 5_000
+
+
+def check_class_count(n_classes: int) -> None:
+    if n_classes > MAX_CLASSES:
+        raise ValueError(
+            f"There are {n_classes:,} classes, and the limit is {MAX_CLASSES:,}. "
+            "Check that the labels are classes, and not identifiers or measurements."
+        )
+
+
+def check_set_count(n_sets: int) -> None:
+    if n_sets > MAX_SETS:
+        raise ValueError(f"There are {n_sets:,} sets, and the limit is {MAX_SETS:,}.")
+
 
 def as_floats(name: str, values: ArrayLike) -> Floats:
     """A float32 or float64 array, which may share memory with `values`."""

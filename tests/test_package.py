@@ -24,9 +24,14 @@ def fit(**options):
 """
 # A part may import itself, and parts on earlier lines.
 LAYERS = [
-    {"cluster", "engine", "files", "messages"},
-    {"inputs", "parallel", "random_rows", "tables"},
-    {"mixture", "multinomial"},
+    {"arrays", "cluster", "messages"},
+    {"files", "inputs", "kernels", "parallel", "random_rows"},
+    {"design", "hierarchy", "tables"},
+    {"losses", "penalties"},
+    {"solver"},
+    {"mixture", "problems", "tuning"},
+    {"functions"},
+    {"models"},
     {"plots", "verify"},
     {"cells", "studies"},
     {"cli"},
@@ -58,6 +63,12 @@ def test_imports_go_one_way():
             assert all(layer[other] < layer[part] for other in used - {part}), path
     for path in (ROOT / "reference" / "mrlr_reference").rglob("*.py"):
         assert not {"mrlr_cvx", "numba"} & {name.split(".")[0] for name in imports(path)}, path
+
+
+def test_the_solver_and_the_tuning_name_no_loss_or_penalty():
+    for path in [*ROOT.glob("mrlr_cvx/solver/*.py"), *ROOT.glob("mrlr_cvx/tuning/*.py")]:
+        terms = {name for name in imports(path) if ".losses" in name or ".penalties" in name}
+        assert terms <= {"mrlr_cvx.losses.base", "mrlr_cvx.penalties.base"}, path
 
 
 def test_imports_stay_light():

@@ -11,17 +11,21 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from mrlr_cvx import MultiresolutionClassifier, MultiresolutionClassifierCV, NestedMixtureRegression
+from mrlr_cvx import (
+    MultiresolutionClassifier,
+    MultiresolutionClassifierCV,
+    NestedMixtureRegression,
+    problems,
+)
 from mrlr_cvx.inputs import count_threads
 from mrlr_cvx.parallel import task_stream
-from mrlr_cvx.solver import problem
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 def test_what_is_laid_out_for_one_processor_cannot_be_pickled(small, layout):
-    whole = problem.Problem(layout(small[0]), *small[1:])
-    [shard] = whole.design.select(whole.usable, np.float64).shards
-    for packed in (whole, whole.design, whole.design.team, shard.matrix, whole.losses("f8")):
+    whole = problems.make_problem(layout(small[0]), *small[1:])
+    smooth = whole.loss.smooth(whole.design.select(np.arange(8), np.float64), np.zeros((9, 16)))
+    for packed in (whole, whole.design, whole.design.team, smooth.X.matrix, smooth.loss):
         with pytest.raises(TypeError, match="laid out for this processor"):
             pickle.dumps(packed)
 
@@ -54,7 +58,7 @@ def test_one_fit_heeds_it_and_the_fits_inside_folds_do_not(small, monkeypatch):
     X, y, sets = small
     counts = []
     monkeypatch.setattr(joblib, "cpu_count", lambda: 8)
-    monkeypatch.setattr(problem, "count_threads", lambda n: counts.append(count_threads(n)) or 1)
+    monkeypatch.setattr(problems, "count_threads", lambda n: counts.append(count_threads(n)) or 1)
     with joblib.parallel_config(n_jobs=3):
         MultiresolutionClassifier(sets).fit(X, y)
         MultiresolutionClassifierCV(sets, gammas=[0.1], lams=[0], cv=2, n_jobs=1).fit(X, y)

@@ -27,14 +27,14 @@ def test_the_truth_scores_perfectly():
 
 def test_the_l1_competitor_matches_scikit_learn():
     drawn = simulate(4, 18, n_test=0, random_state=0)
-    fit = list(competitors._lasso_path(competitors._split(drawn)))[50]
+    fit = competitors._tuned(competitors._split(drawn), l1=True)
     X = drawn.train.X / drawn.train.X.std(axis=0)
     expected = LogisticRegression(
         l1_ratio=1, C=1 / (500 * fit.gamma), solver="saga", tol=1e-6, max_iter=5000
     )
     if expected.get_params().get("penalty") == "l2":  # scikit-learn 1.7 does not go by l1_ratio.
         expected.set_params(penalty="elasticnet")
-    beta = fit.beta(18) * drawn.train.X.std(axis=0)[:, None]
+    beta = fit.beta * drawn.train.X.std(axis=0)[:, None]
     assert beta == pytest.approx(expected.fit(X, drawn.train.y).coef_.T, abs=0.02)
 
 

@@ -9,17 +9,17 @@ from typing import NamedTuple
 from numpy.typing import DTypeLike
 
 from mrlr_cvx.arrays import Floats
+from mrlr_cvx.design.blocks import Derivative, Writer
 from mrlr_cvx.design.matrices import Matrix
 from mrlr_cvx.kernels.alignment import aligned_zeros, padded_width
-from mrlr_cvx.kernels.compilation import inline, kernel, with_methods
+from mrlr_cvx.kernels.compilation import for_this_processor, inline, kernel, with_methods
 from mrlr_cvx.kernels.vectors import DOUBLES, TILE, lanes, load, load_doubles, store, zero
-from mrlr_cvx.losses.blocks import Loss, Source
 
 # float32 sums move to float64 after about this many terms, before rounding builds up.
 _TERMS_PER_SUM = 512
 
 
-@with_methods
+@for_this_processor
 class Columns(NamedTuple):
     """Standardised columns of X, with scratch space in the precision of the arithmetic."""
 
@@ -30,8 +30,17 @@ class Columns(NamedTuple):
     sums: Floats
     z: Floats
 
-    def gradient(self, loss: Loss, centring: Floats, point: Floats, out: Floats) -> None:
-        gradient(self, loss, centring, point, out)
+
+@with_methods
+class Composition(NamedTuple):
+    """A loss as a function of the point, in the coordinates of `centring`."""
+
+    X: Columns
+    loss: Derivative
+    centring: Floats
+
+    def gradient(self, point: Floats, out: Floats) -> None:
+        gradient(self.X, self.loss, self.centring, point, out)
 
 
 def standardised(
@@ -90,7 +99,7 @@ def _apply_chain_rule(X: Columns, centring: Floats, slope: Floats) -> None:
 
 
 @kernel
-def gradient(X: Columns, loss: Loss, centring: Floats, point: Floats, out: Floats) -> None:
+def gradient(X: Columns, loss: Derivative, centring: Floats, point: Floats, out: Floats) -> None:
     """out = ∇ loss at `point`, in the coordinates of `centring`.
 
     Each block gives both products while it is in the cache.
@@ -115,7 +124,14 @@ def multiply(matrix: Matrix, coef: Floats, out: Floats) -> None:
 
 
 @kernel
-def correlate(X: Columns, source: Source, out: Floats) -> None:
+def predict(X: Columns, centring: Floats, point: Floats, out: Floats) -> None:
+    """out = the predictor of a point, in the coordinates of `centring`."""
+    _to_raw_coefficients(X, centring, point)
+    multiply(X.matrix, X.coef, out)
+
+
+@kernel
+def correlate(X: Columns, source: Writer, out: Floats) -> None:
     """out = [X, 1]ᵀ R, standardised, for the matrix R that `source` writes."""
     for block in range(X.matrix.n_blocks()):
         source.write(block, X.z)

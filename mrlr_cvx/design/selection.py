@@ -3,35 +3,53 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import repeat
+from typing import Protocol
 
 from mrlr_cvx.arrays import Floats
-from mrlr_cvx.design.gradient import Columns, correlate, gradient
+from mrlr_cvx.design.blocks import Derivative, Writer
+from mrlr_cvx.design.gradient import Columns, Composition, correlate, predict
 from mrlr_cvx.design.team import Team
 from mrlr_cvx.kernels.alignment import aligned_zeros
-from mrlr_cvx.losses.blocks import Loss, Source
+
+
+class Smooth(Protocol):
+    """The smooth part of an objective, as a function of the coefficients."""
+
+    def gradient(self, point: Floats, out: Floats) -> None: ...
 
 
 class Selection:
     def __init__(self, shards: list[Columns], team: Team) -> None:
-        self.shards, self._team = shards, team
+        self._shards, self._team, self.dtype = shards, team, shards[0].z.dtype
         self.work = sum(shard.matrix.n_stored() * shard.z.shape[1] for shard in shards)
 
     @cached_property
     def _parts(self) -> Floats:
-        return aligned_zeros((len(self.shards), *self.shards[0].sums.shape))
+        return aligned_zeros((len(self._shards), *self._shards[0].sums.shape))
 
-    def gradient(
-        self, losses: Sequence[Loss], centring: Floats, point: Floats, out: Floats
-    ) -> None:
-        outs = [out, *self._parts[1:]]
-        self._team.map(gradient, self.shards, losses, repeat(centring), repeat(point), outs)
-        for part in outs[1:]:
-            out[:, : part.shape[1]] += part
+    def composed_with(self, derivatives: Sequence[Derivative], centring: Floats) -> Smooth:
+        """The loss with these derivatives, one for each shard, at the predictor of a point."""
+        pieces = list(map(Composition, self._shards, derivatives, repeat(centring)))
+        return pieces[0] if len(pieces) == 1 else _Sum(pieces, self._team, self._parts[1:])
 
-    def correlate(self, sources: Sequence[Source]) -> Floats:
+    def predict(self, centring: Floats, point: Floats, out: Floats) -> None:
+        outs = [out[shard] for shard in self._team.shards]
+        self._team.map(predict, self._shards, repeat(centring), repeat(point), outs)
+
+    def correlate(self, writers: Sequence[Writer]) -> Floats:
         """[X, 1]ᵀ R, standardised and padded. The next call overwrites it."""
-        self._team.map(correlate, self.shards, sources, self._parts)
+        self._team.map(correlate, self._shards, writers, self._parts)
         total: Floats = self._parts[0]
         for part in self._parts[1:]:
             total += part
         return total
+
+
+class _Sum:
+    def __init__(self, pieces: list[Composition], team: Team, scratch: Floats) -> None:
+        self._pieces, self._team, self._scratch = pieces, team, scratch
+
+    def gradient(self, point: Floats, out: Floats) -> None:
+        self._team.map(Composition.gradient, self._pieces, repeat(point), [out, *self._scratch])
+        for part in self._scratch:
+            out[:, : part.shape[1]] += part

@@ -42,6 +42,7 @@ class Design(ABC):
     mean: Floats
     sd: Floats
     suits_float32: bool
+    has_intercept = True
     _offset: Floats  # What is still to be subtracted from each stored column.
 
     def __init__(self, X: Any, n_outputs: int, n_threads: int) -> None:
@@ -61,6 +62,14 @@ class Design(ABC):
         self.inverse_sd = np.divide(1.0, sd, out=np.zeros_like(sd), where=varies)
         in_range = (sd[varies] > 1e-15) & (sd[varies] < 1e15)
         self.suits_float32 = not self.is_tiny and bool(in_range.all())
+
+    def drop_intercept(self) -> None:
+        """Nothing then absorbs a mean, so a column is only scaled, by its root mean square."""
+        # The products add the mean back, which cancels digits where it dwarfs the sd.
+        suits_float32 = self.suits_float32 and bool((np.abs(self.mean) <= 30.0 * self.sd).all())
+        self.has_intercept, self._offset = False, self._offset - self.mean
+        self._set_moments(np.zeros(self.n_features), self.sd**2 + self.mean**2)
+        self.suits_float32 &= suits_float32
 
     def select(self, features: Indices, dtype: DTypeLike) -> Selection:
         """These columns (sorted, distinct), standardised, for arithmetic in `dtype`."""

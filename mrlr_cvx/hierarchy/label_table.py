@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from mrlr_cvx.inputs import check_class_count
 from mrlr_cvx.messages import listing, suggestion
-from mrlr_cvx.penalties.sets import check_class_count
 
 
 class LabelTable:

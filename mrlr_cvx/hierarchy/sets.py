@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from mrlr_cvx.hierarchy.label_table import LabelTable, is_name
-from mrlr_cvx.inputs import check_penalty
+from mrlr_cvx.inputs import check_penalty, check_set_count
 from mrlr_cvx.messages import listing, suggestion
-from mrlr_cvx.penalties.sets import check_set_count
 
 RENUMBERING = (
     "scikit-learn's wrappers, such as cross_val_predict, voting, stacking and bagging, renumber y "

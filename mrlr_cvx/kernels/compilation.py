@@ -63,6 +63,9 @@ def for_this_processor(cls: Class) -> Class:
 
 def with_methods(cls: Class) -> Class:
     """Let kernels call the methods of a NamedTuple. Unlike a jitclass, it can be cached."""
+    # The cache would miss edits to a foreign type, and fail in a process that cannot import it.
+    if cls.__module__.rpartition(".")[0] not in [f"mrlr_cvx.{name}" for name in _COMPILED]:
+        raise TypeError("Kernels take only the package's types. Use mrlr_cvx.Loss or Penalty.")
     for name, member in vars(cls).items():
         if inspect.isfunction(member) and name[0] != "_" and name not in _method_names:
             _method_names.add(name)

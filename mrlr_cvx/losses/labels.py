@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mrlr_cvx.arrays import Floats, Indices, Mask
-from mrlr_cvx.inputs import as_floats, check_finite
-from mrlr_cvx.penalties.sets import check_class_count
+from mrlr_cvx.inputs import as_floats, check_class_count, check_finite
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from mrlr_cvx.arrays import Floats
+from mrlr_cvx.design.blocks import Given
 from mrlr_cvx.kernels.compilation import kernel, with_methods
 from mrlr_cvx.kernels.elementary import log
 from mrlr_cvx.kernels.vectors import DOUBLES, TILE, at, load, maximum, registers, store, total, zero
-from mrlr_cvx.losses.blocks import Given, Multinomial, exponentiate, row_product, subtract_largest
+from mrlr_cvx.losses.softmax import Softmax, exponentiate, row_product, subtract_largest
 
 
 @kernel
-def exponentiate_predictor(loss: Multinomial, z: Floats) -> float:
+def exponentiate_predictor(loss: Softmax, z: Floats) -> float:
     """Replace each zᵢ by eᵢ = exp(zᵢ − max zᵢ). Returns the loss less Σᵢ wᵢ log Σₖ eᵢₖ."""
     shortfall = 0.0
     for first in range(0, len(z), TILE):
@@ -30,7 +31,7 @@ def exponentiate_predictor(loss: Multinomial, z: Floats) -> float:
 
 
 @kernel
-def tilt(loss: Multinomial, P: Floats, factors: Floats) -> Floats:
+def tilt(loss: Softmax, P: Floats, factors: Floats) -> Floats:
     """Multiply P's columns by factors[0], and divide each row by its new sum dᵢ.
 
     Row 0 of the result is Σᵢ wᵢ (pᵢ − yᵢ), and the entries of row 1 add up to Σᵢ wᵢ log dᵢ.
@@ -54,7 +55,7 @@ def tilt(loss: Multinomial, P: Floats, factors: Floats) -> Floats:
 
 
 @kernel
-def second_moments(loss: Multinomial, P: Floats, n_classes: int) -> Floats:
+def second_moments(loss: Softmax, P: Floats, n_classes: int) -> Floats:
     """Σᵢ wᵢ pᵢ pᵢᵀ"""
     out, weighted = np.zeros((n_classes, P.shape[1])), registers(P)
     for first in range(0, len(P), TILE):
@@ -73,7 +74,7 @@ def second_moments(loss: Multinomial, P: Floats, n_classes: int) -> Floats:
 class Residual(NamedTuple):
     """wᵢ (pᵢ − yᵢ), for probabilities that are already known."""
 
-    loss: Multinomial
+    loss: Softmax
     P: Floats
 
     def write(self, block: int, z: Floats) -> None:
@@ -98,7 +99,7 @@ class Curvature(NamedTuple):
 
 
 @kernel
-def dual_value(loss: Multinomial, P: Floats, s: float) -> float:
+def dual_value(loss: Softmax, P: Floats, s: float) -> float:
     """−Σᵢ wᵢ ⟨tᵢ, log tᵢ⟩ for T = Y + s (P − Y)"""
     sums = zero(P)
     for i in range(len(P)):
@@ -107,3 +108,13 @@ def dual_value(loss: Multinomial, P: Floats, s: float) -> float:
             sums -= loss.weights[i] * t * log(t)
     result: float = total(sums)
     return result
+
+
+@kernel
+def residual_along(loss: Softmax, P: Floats, offset: Floats) -> float:
+    """Σᵢ wᵢ ⟨pᵢ − yᵢ, offsetᵢ⟩"""
+    value = 0.0
+    for i in range(len(P)):
+        along_y = row_product(offset, i, loss.targets, loss.labels[i])
+        value += loss.weights[i] * (row_product(offset, i, P, i) - along_y)
+    return value

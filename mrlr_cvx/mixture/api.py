@@ -11,11 +11,13 @@ from mrlr_cvx.arrays import Floats
 from mrlr_cvx.inputs import check_array, check_stopping
 from mrlr_cvx.messages import warn_about_convergence
 from mrlr_cvx.mixture.layout import layout_of
-from mrlr_cvx.mixture.step import ConvexPenalty, Data, solve_on, violations
-from mrlr_cvx.solver.subproblem import Experience
+from mrlr_cvx.mixture.step import ConvexPenalty, Data, weighted_squares
+from mrlr_cvx.penalties.tiers import TierPenalty
+from mrlr_cvx.solver.problem import Problem
+from mrlr_cvx.solver.working_set import WorkingSetSolver
 
 MAX_COMPONENTS, MAX_LEVELS = 50, 5
-_MAX_ROUNDS = 50
+_MAX_ITER = 1_000_000
 
 
 class MStep(NamedTuple):
@@ -101,17 +103,19 @@ def m_step(
     ties = None if given.ties is None else given.ties * scale
     penalty = ConvexPenalty(layout, given.thresholds * scale, given.parents, ties)
 
-    coef, intercept = np.zeros((X.shape[1], layout.n_columns)), np.zeros(layout.n_total)
-    for remaining in reversed(range(_MAX_ROUNDS)):
-        residuals = data.y - (data.X @ layout.totals(coef) + intercept).T
-        features, residual = violations(data, weights * residuals, penalty, coef)
-        if residual <= tol or not remaining:
-            break
-        start, target = (coef, intercept), 1e-3 * residual
-        coef, intercept = solve_on(data, weights, penalty, features, start, target, Experience())
+    usable = np.where(data.design.sd > 0, 1.0, np.inf)
+    problem = Problem(
+        *weighted_squares(data, weights, layout),
+        TierPenalty(weights=usable, ridges=np.zeros(len(usable)), tiers=penalty.tiers),
+    )
+    solver = WorkingSetSolver(problem, _MAX_ITER)
+    null = solver.certifier.certify(problem.intercept_only(), 0.0, tol)
+    found, _ = solver.minimise(null.point.widened(null.movers), 0.0, tol)
+    residual = solver.certifier.kkt_residual(found)
     if residual > tol:
         warn_about_convergence(
             f"The M-step stopped at a KKT residual of {residual:.2g}. Raise tol."
         )
-    coef *= scale
-    return MStep(layout.tiers(coef), intercept - data.design.mean @ layout.totals(coef), residual)
+    coef = np.zeros((X.shape[1], layout.n_columns))
+    coef[found.point.features], intercept = problem.to_users_units(found.point)
+    return MStep(layout.tiers(coef), layout.totals(intercept), residual)

@@ -1,4 +1,4 @@
-"""The M-step: a weighted group lasso, on the same FISTA engine as the classifier."""
+"""The M-step: a weighted group lasso, on the same solver as the classifier."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,11 +8,12 @@ import numpy as np
 
 from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.design.storage import DenseDesign
-from mrlr_cvx.kernels.alignment import aligned_zeros, padded_width
-from mrlr_cvx.losses.blocks import Given, Squares
+from mrlr_cvx.losses.components import ComponentSquares
 from mrlr_cvx.mixture.layout import Layout
-from mrlr_cvx.penalties.multiresolution import Tiers, apply_prox
-from mrlr_cvx.solver.subproblem import Experience, Subproblem
+from mrlr_cvx.penalties.base import Called
+from mrlr_cvx.penalties.tiers import Tiers, tiers_on, tiers_value
+from mrlr_cvx.solver.point import Point
+from mrlr_cvx.solver.subproblem import Experience, Start, Subproblem
 
 _MAX_ITER = 20_000
 
@@ -52,26 +53,29 @@ class ConvexPenalty:
     parents: Indices | None = None
     ties: Floats | None = None
 
-    def on(self, features: Indices) -> Tiers:
-        edges, thresholds = self.layout.edges, self.thresholds[features]
+    @cached_property
+    def tiers(self) -> Tiers:
+        edges, thresholds = self.layout.edges, self.thresholds
         if self.parents is None or self.ties is None:
-            return Tiers(edges, thresholds, 0, edges[:0], thresholds[:0])
-        return Tiers(
-            edges, thresholds, self.layout.n_components[0], self.parents, self.ties[features]
-        )
+            return Tiers(edges, thresholds, 0, edges[:0], np.zeros((len(thresholds), 0)))
+        return Tiers(edges, thresholds, self.layout.n_components[0], self.parents, self.ties)
 
     def value(self, coef: Floats) -> float:
-        value = np.vdot(self.thresholds, self.layout.norms(coef))
-        if self.parents is not None and self.ties is not None:
-            value += np.vdot(
-                self.ties, np.abs(coef[:, self.parents] - coef[:, self.layout.levels[1]])
-            )
-        return float(value)
+        return tiers_value(self.tiers, coef)
 
     def prox(self, rows: Floats) -> Floats:
         result = np.array(rows, dtype=np.float64, order="C")
-        apply_prox(self.on(np.arange(len(rows))), result)
+        Called(self.tiers).prox(result)
         return result
+
+
+def weighted_squares(
+    data: Data, weights: Floats, layout: Layout
+) -> tuple[DenseDesign, ComponentSquares]:
+    """(1/2n) Σᵢ Σ_c weights[c, i] (yᵢ − μᵢ_c)², on a design with a column for each of coef's."""
+    design = data.design.with_outputs(layout.n_columns)
+    by_column = weights[layout.component_of].T / data.n_rows
+    return design, ComponentSquares(design, data.padded_y, by_column, layout.shares)
 
 
 def solve_on(
@@ -83,23 +87,20 @@ def solve_on(
     target: float,
     experience: Experience,
 ) -> tuple[Floats, Floats]:
-    """Minimise (1/2n) Σᵢ Σ_c weights[c, i] (yᵢ − μᵢ_c)² + penalty, over `features` and intercepts.
+    """EM's inexact M-step: one run of FISTA over `features` and the intercepts.
 
     `start` is (coef, intercept), and is zero outside `features`.
     """
     layout, (coef, intercept) = penalty.layout, start
-    width = padded_width(layout.n_columns, np.float64)
-    by_column = aligned_zeros((len(data.padded_y), width))
-    by_column[: data.n_rows, : layout.n_columns] = weights[layout.component_of].T / data.n_rows
-    losses = [Squares(data.padded_y, by_column, layout.shares, np.zeros((1, width)))]
+    design, loss = weighted_squares(data, weights, layout)
     rows = np.zeros((len(features) + 1, layout.n_columns))
     rows[:-1], rows[-1, : layout.n_total] = coef[features], intercept
+    begin = Start(Point(features, rows), loss.curvature, experience, allows_float32=False)
     subproblem = Subproblem(
-        data.design.with_outputs(layout.n_columns), features, lambda _: losses, [Given(by_column)],
-        penalty.on(features), rows, np.ones(len(rows)), experience, float32=False,
-    )  # fmt: skip
+        design, loss, tiers_on(penalty.tiers, features), begin, np.ones(len(rows))
+    )
     subproblem.run(target, _MAX_ITER)
-    rows, coef = subproblem.fista.point, np.zeros_like(coef)
+    rows, coef = subproblem.point.rows, np.zeros_like(coef)
     coef[features] = rows[:-1]
     return coef, layout.totals(rows[-1])
 

@@ -18,6 +18,7 @@ from mrlr_cvx.hierarchy.renumbering import classes_behind
 from mrlr_cvx.hierarchy.resolution import model_size, resolution_table
 from mrlr_cvx.hierarchy.sets import RENUMBERING, Hierarchy
 from mrlr_cvx.inputs import (
+    check_class_count,
     check_matrix,
     check_row_weights,
     check_sparse,
@@ -28,7 +29,6 @@ from mrlr_cvx.losses.labels import Labels
 from mrlr_cvx.messages import listing, suggestion
 from mrlr_cvx.models.parts import Part, Training
 from mrlr_cvx.models.screening import check_ranking
-from mrlr_cvx.penalties.sets import check_class_count
 from mrlr_cvx.solver.solution import Solution
 
 _MATRIX = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}

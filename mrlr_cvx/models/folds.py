@@ -1,8 +1,8 @@
-"""One split of the rows, and the held-out scores along a path fitted to it."""
+"""A classifier's splits of the rows, and the scores of a fit on the held-out ones."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,10 +13,10 @@ from mrlr_cvx.hierarchy.resolution import model_size
 from mrlr_cvx.models.parts import Part, Training
 from mrlr_cvx.models.wild_values import wild_values
 from mrlr_cvx.solver.path import PathSolver
+from mrlr_cvx.solver.problem import Problem
 from mrlr_cvx.solver.solution import Solution
+from mrlr_cvx.tuning.paths import Score
 
-# A path stops when this many points in a row are this much above its best deviance.
-RISING_POINTS, _RISE = 3, 0.02
 # A held-out row counts as having at least this share of its likelihood with no features.
 _LEAST_LIKELIHOOD = 1e-4
 
@@ -28,7 +28,7 @@ class Fold:
 
 
 class Splits:
-    """The data that every task of a search shares."""
+    """The `Folds` of a search for a classifier's penalties."""
 
     def __init__(self, X: Any, training: Training, folds: list[Fold]) -> None:
         self.X, self.training, self.folds = X, training, folds
@@ -37,6 +37,17 @@ class Splits:
             wild_values(fold.train.of(X), fold.train.of(X, rows))
             for fold, rows in zip(folds, self.scored, strict=True)
         ]
+        weights = np.array([training.weights[fold.test].sum() for fold in folds])
+        self.held_out_weights = weights / weights.sum()
+        sets = zip(training.sets, training.set_weights, strict=True)
+        self.uses_lam = any(len(members) > 1 and weight > 0 for members, weight in sets)
+
+    def problem(self, index: int) -> Problem:
+        # The folds already share the cores.
+        return self.training.problem(self.X, self.folds[index].train, n_jobs=1)
+
+    def scorer(self, index: int) -> Callable[[Solution], Score]:
+        return _HeldOut(self, index).score
 
 
 def without_unused_columns(X: Any, training: Training, folds: list[Fold]) -> Splits:
@@ -53,35 +64,16 @@ def without_unused_columns(X: Any, training: Training, folds: list[Fold]) -> Spl
     return Splits(X, replace(training, feature_weights=training.feature_weights[used]), narrowed)
 
 
-class Score(NamedTuple):
-    deviance: float  # −2 × the mean bounded log-likelihood, over rows whose class the fit knows.
-    deviance_se: float  # From the spread between rows.
-    accuracy: float
-    n_features: int
-    model_size: int
-    converged: bool
-
-
-@dataclass(frozen=True)
-class Trace:
-    """A path so far. It can be continued from `last`."""
-
-    scores: tuple[Score, ...] = ()
-    last: Solution | None = None
-
-
-def is_rising(deviances: Sequence[float]) -> bool:
-    return min(deviances[-RISING_POINTS:]) > (1 + _RISE) * min(deviances)
-
-
 class _HeldOut:
     """Scores a fold's fits. Each row's deviance has a bound, so that no few rows rule the mean."""
 
-    def __init__(self, splits: Splits, index: int, class_shares: Floats) -> None:
+    def __init__(self, splits: Splits, index: int) -> None:
         training, fold, rows = splits.training, splits.folds[index], splits.scored[index]
         held_out = fold.train.of(splits.X, rows)
         self._X = held_out.tocsc() if sparse.issparse(held_out) else np.asfortranarray(held_out)
         self._allowed = training.labels.targets[:, fold.train.classes][training.labels.codes[rows]]
+        weights = training.weights[fold.train.rows]
+        class_shares = training.labels_of(fold.train).class_shares(weights / weights.sum())
         self._wild, self._null_likelihood = splits.wild[index], self._allowed @ class_shares
         self._weights = training.weights[rows] / training.weights[rows].sum()
         # A row of a class that the fit never saw is wrong at every point of the grid.
@@ -113,35 +105,12 @@ class _HeldOut:
         )
 
 
-def continue_path(
-    splits: Splits,
-    index: int,
-    trace: Trace,
-    gammas: Sequence[float],
-    lam: float,
-    stopping: tuple[float, int],
-    may_stop: bool,
-) -> Trace:
-    """Fit and score the `gammas` that `trace` has not reached in that fold."""
-    X, training, fold = splits.X, splits.training, splits.folds[index]
-    problem = training.problem(X, fold.train, n_jobs=1)  # The folds already share the cores.
-    solver, held_out = PathSolver(problem, lam, *stopping), _HeldOut(splits, index, problem.shares)
-    if trace.last is not None:
-        solver.start_from(problem.to_point(trace.last.beta, trace.last.intercept), trace.last.gamma)
-    for gamma in gammas[len(trace.scores) :]:
-        solution = solver.fit(gamma)
-        trace = Trace((*trace.scores, held_out.score(solution)), solution)
-        if may_stop and is_rising([score.deviance for score in trace.scores]):
-            break
-    return trace
-
-
 def held_out_predictor(
     splits: Splits, index: int, gamma: float, lam: float, stopping: tuple[float, int]
 ) -> Floats:
     """The linear predictor of the test rows, with −inf for classes that the fit never saw."""
     X, training, fold = splits.X, splits.training, splits.folds[index]
-    solution = PathSolver(training.problem(X, fold.train, n_jobs=1), lam, *stopping).fit(gamma)
+    solution = PathSolver(splits.problem(index), lam, *stopping).fit(gamma)
     z = np.full((len(fold.test), training.labels.n_classes), -np.inf)
     z[:, fold.train.classes] = fold.train.of(X, fold.test) @ solution.beta + solution.intercept
     return z

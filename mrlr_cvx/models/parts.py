@@ -8,6 +8,7 @@ import numpy as np
 from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.losses.labels import Labels
 from mrlr_cvx.models.screening import RANKINGS, marker_scores, screened
+from mrlr_cvx.problems import make_problem
 from mrlr_cvx.solver.problem import Problem
 
 
@@ -60,19 +61,20 @@ class Training:
         possible = self.labels.targets[:, classes].sum(axis=1)[self.labels.codes[rows]] > 0
         return np.compress(possible & (self.weights[rows] > 0), rows)
 
-    def problem(self, X: Any, part: Part, n_jobs: int | None = None) -> Problem:
-        labels = Labels.from_masks(
-            self.labels.codes[part.rows], self.labels.targets[:, part.classes] > 0
-        )
+    def labels_of(self, part: Part) -> Labels:
+        masks = self.labels.targets[:, part.classes] > 0
+        return Labels.from_masks(self.labels.codes[part.rows], masks)
+
+    def problem(self, X: Any, part: Part, n_jobs: int | None) -> Problem:
         sets = [np.flatnonzero(np.isin(part.classes, members)) for members in self.sets]
         kept = [index for index, members in enumerate(sets) if len(members)]
-        return Problem(
+        return make_problem(
             part.of(X),
-            labels,
+            self.labels_of(part),
             [sets[index] for index in kept],
-            self.set_weights[kept],
-            self.feature_weights[part.features],
-            self.weights[part.rows],
+            set_weights=self.set_weights[kept],
+            feature_weights=self.feature_weights[part.features],
+            sample_weight=self.weights[part.rows],
             standardize=self.standardize,
             n_jobs=n_jobs,
         )

@@ -4,6 +4,8 @@ Sets that cross (overlap, neither inside the other), directly or through a chain
 Two stages cover disjoint classes, or one lies where the other treats all classes alike, so one
 pass over the stages, smallest first, is exact. A stage of one set is Theorem 1, and a tree has no
 others. A stage of several is Algorithm 2.
+
+A weight of inf forces its tie, whatever λ is.
 """
 
 import math
@@ -23,18 +25,24 @@ _TIE_SLACK = 30.0
 
 
 class Fusion(NamedTuple):
-    """Set l is members[starts[l] : starts[l + 1]]. Stage s is sets stages[s] to stages[s + 1]."""
+    """Set l is members[starts[l] : starts[l + 1]]. Stage s is sets stages[s] to stages[s + 1].
+
+    `weights` has a row for each feature, or one row that serves them all.
+    """
 
     members: Indices
     starts: Indices
     weights: Floats
     stages: Indices
     n_duals: int
+    forces_ties: bool
 
 
 def plan_fusion(sets: Sequence[Indices], weights: Floats, n_classes: int) -> Fusion:
     """Order the sets into stages, leaving out those that have no effect."""
-    kept = [index for index, members in enumerate(sets) if len(members) > 1 and weights[index] > 0]
+    kept = [
+        index for index, members in enumerate(sets) if len(members) > 1 and weights[:, index].any()
+    ]
     contains = np.zeros((len(kept), n_classes))
     for row, index in zip(contains, kept, strict=True):
         row[sets[index]] = 1.0
@@ -51,10 +59,24 @@ def plan_fusion(sets: Sequence[Indices], weights: Floats, n_classes: int) -> Fus
     return Fusion(
         members=members,
         starts=np.cumsum([0, *(len(sets[index]) for index in order)]),
-        weights=np.array(weights[order], dtype=np.float64),
+        weights=np.ascontiguousarray(weights[:, order], dtype=np.float64),
         stages=np.cumsum([0, *map(len, stages)]),
         n_duals=len(members) if crossing.any() else 0,
+        forces_ties=bool(np.isinf(weights[:, order]).any()),
     )
+
+
+@inline
+def _weight(fusion: Fusion, feature: int, index: int) -> float:
+    weight: float = at(fusion.weights, (min(feature, len(fusion.weights) - 1), index))
+    return weight
+
+
+@inline
+def _radius(fusion: Fusion, feature: int, index: int, lam: float) -> float:
+    """wλ"""
+    weight = _weight(fusion, feature, index)
+    return weight * lam if weight < math.inf else math.inf
 
 
 @inline
@@ -74,18 +96,19 @@ def _mean_and_spread(fusion: Fusion, index: int, row: Floats) -> tuple[float, fl
 
 
 @inline
-def fusion_value(fusion: Fusion, row: Floats) -> float:
+def fusion_value(fusion: Fusion, feature: int, row: Floats) -> float:
+    """Ω of a row that keeps its forced ties."""
     value = 0.0
-    for index in range(len(fusion.weights)):
-        value += fusion.weights[index] * _mean_and_spread(fusion, index, row)[1]
+    for index in range(len(fusion.starts) - 1):
+        if _weight(fusion, feature, index) < math.inf:
+            value += _weight(fusion, feature, index) * _mean_and_spread(fusion, index, row)[1]
     return value
 
 
 @inline
-def _fuse_one_set(fusion: Fusion, index: int, row: Floats, lam: float) -> None:
+def _fuse_one_set(fusion: Fusion, index: int, row: Floats, radius: float) -> None:
     """Theorem 1: ν[A] = m + (1 − wλ / ‖η[A] − m‖)₊ (η[A] − m)"""
     mean, spread = _mean_and_spread(fusion, index, row)
-    radius = fusion.weights[index] * lam
     kept = 1.0 - radius / spread if spread > radius else 0.0
     for t in range(fusion.starts[index], fusion.starts[index + 1]):
         k = at(fusion.members, (t,))
@@ -93,27 +116,38 @@ def _fuse_one_set(fusion: Fusion, index: int, row: Floats, lam: float) -> None:
 
 
 @inline
-def _sweep(fusion: Fusion, stage: int, row: Floats, lam: float, duals: Floats) -> float:
+def _dual_scale(lam: float) -> float:
+    """Duals are kept per unit of λ, so that they still serve when the step changes."""
+    return lam if lam > 0.0 else 1.0
+
+
+@inline
+def _sweep(
+    fusion: Fusion, feature: int, stage: int, row: Floats, lam: float, duals: Floats
+) -> float:
     """Algorithm 2, once over a stage, keeping ν = η − λ Σₗ ζₗ. Returns the largest move."""
-    moved = 0.0
+    moved, scale = 0.0, _dual_scale(lam)
     for index in range(fusion.stages[stage], fusion.stages[stage + 1]):
         start, stop = fusion.starts[index], fusion.starts[index + 1]
         for t in range(start, stop):
-            row[at(fusion.members, (t,))] += lam * at(duals, (t,))
+            row[at(fusion.members, (t,))] += scale * at(duals, (t,))
         # λζ = c · min(1, wλ / ‖c‖), where c is the centred residual without this set's dual
         mean, spread = _mean_and_spread(fusion, index, row)
-        factor = min(1.0 / lam, fusion.weights[index] / spread)
+        radius = _radius(fusion, feature, index, lam)
+        factor = (radius / spread if spread > radius else 1.0) / scale
         for t in range(start, stop):
             k = at(fusion.members, (t,))
             dual = factor * (row[k] - mean)
             moved = max(moved, abs(dual - at(duals, (t,))))
-            row[k] -= lam * dual
+            row[k] -= scale * dual
             duals[t] = dual
-    return lam * moved
+    return scale * moved
 
 
 @inline
-def fuse(fusion: Fusion, row: Floats, lam: float, duals: Floats, tolerance: float) -> None:
+def fuse(
+    fusion: Fusion, feature: int, row: Floats, lam: float, duals: Floats, tolerance: float
+) -> None:
     """Replace η by argmin ½‖ν − η‖² + λ Ω(ν).
 
     Algorithm 2 starts from `duals` and stops when no entry moves by more than `tolerance`.
@@ -122,23 +156,24 @@ def fuse(fusion: Fusion, row: Floats, lam: float, duals: Floats, tolerance: floa
     for stage in range(len(fusion.stages) - 1):
         first, last = fusion.stages[stage], fusion.stages[stage + 1]
         if last - first == 1:
-            _fuse_one_set(fusion, first, row, lam)
+            _fuse_one_set(fusion, first, row, _radius(fusion, feature, first, lam))
             continue
         for t in range(fusion.starts[first], fusion.starts[last]):
-            row[at(fusion.members, (t,))] -= lam * duals[t]
+            row[at(fusion.members, (t,))] -= _dual_scale(lam) * duals[t]
         for _ in range(_MAX_SWEEPS):
-            if _sweep(fusion, stage, row, lam, duals) <= tolerance:
+            if _sweep(fusion, feature, stage, row, lam, duals) <= tolerance:
                 break
 
 
 @inline
-def make_ties_exact(fusion: Fusion, row: Floats, tolerance: float) -> None:
+def make_ties_exact(fusion: Fusion, feature: int, row: Floats, tolerance: float) -> None:
     """Give one value to the members of each set that Algorithm 2 fused up to its tolerance."""
     changed = fusion.n_duals > 0
     while changed:  # Taking minima, unlike means, settles after finitely many rounds.
         changed = False
-        for index in range(len(fusion.weights)):
-            if 0.0 < _mean_and_spread(fusion, index, row)[1] <= _TIE_SLACK * tolerance:
+        for index in range(len(fusion.starts) - 1):
+            slack = max(_TIE_SLACK * tolerance, _radius(fusion, feature, index, 0.0))
+            if 0.0 < _mean_and_spread(fusion, index, row)[1] <= slack:
                 least = math.inf
                 for t in range(fusion.starts[index], fusion.starts[index + 1]):
                     least = min(least, row[fusion.members[t]])

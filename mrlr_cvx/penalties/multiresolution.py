@@ -1,120 +1,153 @@
-"""Penalties that separate over rows. The prox with step τ is argmin ½‖ν − η‖² + τ · penalty(ν)."""
+"""h(ν) = γ‖ν‖₂ + λ Ω(ν), where Ω is the fusion term.
+
+Its prox fuses and then shrinks (Lemma 1). Zero is optimal for a row iff its score, ‖fusion prox of
+gⱼ at λ‖, is at most γ. The conjugate is then 0, and otherwise inf, or with a ridge r, finite:
+(score − γ)² / 2r.
+"""
 
 import math
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
 
 from mrlr_cvx.arrays import Floats, Indices
-from mrlr_cvx.kernels.compilation import inline, kernel, with_methods
-from mrlr_cvx.kernels.vectors import DOUBLES, load, store, total, zero
-from mrlr_cvx.penalties.fusion import Fusion, fuse, make_ties_exact
+from mrlr_cvx.kernels.compilation import kernel, with_methods
+from mrlr_cvx.kernels.vectors import DOUBLES, load, store
+from mrlr_cvx.penalties.base import DualTest, RowPenalty
+from mrlr_cvx.penalties.fusion import Fusion, fuse, fusion_value, make_ties_exact
+from mrlr_cvx.penalties.shrinkage import lemma_1_factor, row_norm
 
 # Algorithm 2 cannot settle more finely than this, relative to the row's norm.
-ROUNDING = 2e-15
-
-
-class Penalty(Protocol):
-    def prox(self, rows: Floats, step: float, error: float) -> None:
-        """Apply the prox in place. An iterative one may be off by about step · error."""
-
-
-@inline
-def row_norm(rows: Floats, j: int) -> float:
-    squares = zero(rows)
-    for k in range(0, rows.shape[1], DOUBLES):
-        squares += load(rows, j, k) * load(rows, j, k)
-    return math.sqrt(total(squares))
-
-
-@inline
-def lemma_1_factor(norm: float, gamma: float) -> float:
-    """(1 − γ / ‖ν‖)₊, which turns ν, the prox of a seminorm, into that of seminorm + γ‖·‖₂."""
-    return 1.0 - gamma / norm if norm > gamma else 0.0
+_ROUNDING = 2e-15
 
 
 @with_methods
-class Multiresolution(NamedTuple):
-    """Σⱼ weights[j] (γ ‖βⱼ‖₂ + λ Ω(βⱼ)). Rows past the last weight are not penalised."""
+class Rows(NamedTuple):
+    """The penalty of some features' rows. `weights` and `ridges` are those of every feature."""
 
+    features: Indices
     gamma: float
     lam: float
     weights: Floats
+    ridges: Floats
     fusion: Fusion
     duals: Floats  # Algorithm 2's, a row each, kept so that the next call starts from them.
 
     def prox(self, rows: Floats, step: float, error: float) -> None:
-        for j in range(len(self.weights)):
-            gamma, lam = step * self.weights[j] * self.gamma, step * self.weights[j] * self.lam
-            norm = row_norm(rows, j)
+        for j in range(len(self.features)):
+            feature = self.features[j]
+            weight, norm = step * self.weights[feature], row_norm(rows, j)
+            gamma, lam = weight * self.gamma, weight * self.lam
             # Fusing never lengthens a row, so a short one is removed without it.
-            if lam > 0.0 and norm > gamma:
-                tolerance = max(1e-2 * step * error, ROUNDING * norm)
-                fuse(self.fusion, rows[j], lam, self.duals[j], tolerance)
-                make_ties_exact(self.fusion, rows[j], tolerance)
+            if (lam > 0.0 or self.fusion.forces_ties) and norm > gamma:
+                tolerance = max(1e-2 * step * error, _ROUNDING * norm)
+                fuse(self.fusion, feature, rows[j], lam, self.duals[j], tolerance)
+                make_ties_exact(self.fusion, feature, rows[j], tolerance)
                 norm = row_norm(rows, j)
-            factor = lemma_1_factor(norm, gamma)
+            # The prox of a norm plus ½ r ‖ν‖² is that of the norm, over 1 + τ r.
+            factor = lemma_1_factor(norm, gamma) / (1.0 + step * self.ridges[feature])
             for k in range(0, rows.shape[1], DOUBLES):
                 store(rows, j, k, factor * load(rows, j, k) + 0.0)  # −0 + 0 = 0
 
 
-@inline
-def _tie_to_parent(
-    row: Floats, parent: int, first: int, parents: Indices, radii: Floats, step: float
-) -> None:
-    """The prox of Σₖ tₖ |b − aₖ|, for b = row[parent] and its children aₖ = row[first + k].
+@dataclass(frozen=True, kw_only=True)
+class Multiresolution(RowPenalty):
+    fusion: Fusion
 
-    b is the root of φ(b) = b − η₀ + Σₖ clip(b − ηₖ, ±tₖ), and aₖ = ηₖ + clip(b − ηₖ, ±tₖ).
-    """
-    # φ rises, and is linear between its knots ηₖ ± tₖ: find the two that bracket the root.
-    below, above, at_below, at_above = -math.inf, math.inf, 0.0, 0.0
-    for k in range(len(parents)):
-        for side in range(-1, 2 if parents[k] == parent else -1, 2):
-            knot = row[first + k] + side * step * radii[k]
-            value = knot - row[parent]
-            for other in range(len(parents)):
-                radius = step * radii[other] * (parents[other] == parent)
-                value += min(max(knot - row[first + other], -radius), radius)
-            if value <= 0.0 and knot > below:
-                below, at_below = knot, value
-            if value > 0.0 and knot < above:
-                above, at_above = knot, value
-    if below > -math.inf and above < math.inf:
-        row[parent] = below - at_below * (above - below) / (at_above - at_below)
-    elif below > -math.inf or above < math.inf:  # Past the last knot, the slope is 1.
-        row[parent] = below - at_below if below > -math.inf else above - at_above
-    for k in range(len(parents)):
-        if parents[k] == parent:
-            distance, radius = row[parent] - row[first + k], step * radii[k]
-            tied = abs(distance) <= radius
-            row[first + k] = (
-                row[parent] if tied else row[first + k] + math.copysign(radius, distance)
-            )
+    is_norm = favours_centred_rows = True
 
+    @cached_property
+    def _all(self) -> Rows:
+        """Every row, with the duals that the last scores left."""
+        features = np.arange(len(self.weights))
+        duals = np.zeros((len(features), self.fusion.n_duals))
+        return Rows(features, 0.0, self.lam, self.weights, self.ridges, self.fusion, duals)
 
-@with_methods
-class Tiers(NamedTuple):
-    """Σⱼ Σ_g thresholds[j, g] ‖βⱼ[edges[g] : edges[g + 1]]‖₂, and the MDSP terms, if any:
-    Σⱼ Σₖ ties[j, k] |βⱼ[parents[k]] − βⱼ[n_parents + k]|, which lie inside the first group."""
+    def on(self, features: Indices, gamma: float) -> Rows:
+        # At an optimum, the prox's duals are minus those of the scores.
+        duals = -self._all.duals.take(features, axis=0)
+        return Rows(features, gamma, self.lam, self.weights, self.ridges, self.fusion, duals)
 
-    edges: Indices
-    thresholds: Floats
-    n_parents: int
-    parents: Indices
-    ties: Floats
+    def value(self, features: Indices, rows: Floats, gamma: float) -> float:
+        return _value(self._all._replace(features=features, gamma=gamma), rows)
 
-    def prox(self, rows: Floats, step: float, error: float) -> None:
-        for j in range(len(self.thresholds)):
-            for parent in range(self.n_parents):
-                _tie_to_parent(rows[j], parent, self.n_parents, self.parents, self.ties[j], step)
-            for group in range(len(self.edges) - 1):
-                squares = 0.0
-                for k in range(self.edges[group], self.edges[group + 1]):
-                    squares += rows[j, k] ** 2
-                factor = lemma_1_factor(math.sqrt(squares), step * self.thresholds[j, group])
-                for k in range(self.edges[group], self.edges[group + 1]):
-                    rows[j, k] = factor * rows[j, k] + 0.0
+    def dual_test(self, slope: Floats, gamma: float, tol: float) -> DualTest:
+        penalty, scores = self._all._replace(gamma=gamma), np.empty(len(self.weights))
+        s = _score_rows(penalty, slope, 0.5 * gamma, 1e-2 * tol * gamma, scores)
+        conjugates = [(s, 0.0)] if self.penalises_all(gamma) else []
+        if self.has_ridge:
+            conjugates.append((1.0, _conjugate_with_ridge(penalty, slope, scores)))
+        return DualTest(scores, conjugates)
 
 
 @kernel
-def apply_prox(penalty: Penalty, rows: Floats) -> None:
-    """The exact prox with step 1, in place."""
-    penalty.prox(rows, 1.0, 0.0)
+def _value(penalty: Rows, rows: Floats) -> float:
+    value = 0.0
+    for j in range(len(penalty.features)):
+        feature, norm = penalty.features[j], row_norm(rows, j)
+        fusion = fusion_value(penalty.fusion, feature, rows[j]) if penalty.lam > 0.0 else 0.0
+        value += penalty.weights[feature] * (penalty.gamma * norm + penalty.lam * fusion)
+        value += 0.5 * penalty.ridges[feature] * norm**2
+    return value
+
+
+@kernel
+def _fused_norm(
+    penalty: Rows, slope: Floats, j: int, s: float, fused: Floats, error: float
+) -> float:
+    """fused[0] = the fusion prox of s gⱼ / weights[j], and its norm.
+
+    An unpenalised row is not divided, and has only its forced ties.
+    """
+    weight, lam = (penalty.weights[j], penalty.lam) if penalty.weights[j] > 0.0 else (1.0, 0.0)
+    for k in range(0, slope.shape[1], DOUBLES):
+        store(fused, 0, k, (s / weight) * load(slope, j, k))
+    if lam > 0.0 or penalty.fusion.forces_ties:
+        tolerance = max(error, _ROUNDING * row_norm(fused, 0))
+        fuse(penalty.fusion, j, fused[0], lam, penalty.duals[j], tolerance)
+    return row_norm(fused, 0)
+
+
+@kernel
+def _score_rows(penalty: Rows, slope: Floats, cutoff: float, error: float, scores: Floats) -> float:
+    """Score each row, and return an s ≤ 1, all but the largest, at which s · slope passes.
+
+    A score under γ is an upper bound: a close one above `cutoff`, and any below it.
+    Unpenalised and excluded rows score 0.
+    """
+    fused = np.zeros((1, slope.shape[1]))
+    s = 1.0
+    for j in range(len(scores)):
+        if not 0.0 < penalty.weights[j] < math.inf:
+            scores[j] = 0.0
+            continue
+        scores[j] = row_norm(slope, j) / penalty.weights[j]
+        if scores[j] > cutoff:
+            scores[j] = _fused_norm(penalty, slope, j, 1.0, fused, max(error, 0.05 * penalty.gamma))
+        if scores[j] > penalty.gamma and penalty.fusion.n_duals:  # Algorithm 2 has to settle.
+            scores[j] = _fused_norm(penalty, slope, j, 1.0, fused, error)
+        # The score of s g is convex in s and 0 at 0, so it is at most s times the score of g.
+        if s * scores[j] > penalty.gamma > 0.0:
+            norm = _fused_norm(penalty, slope, j, s, fused, error)
+            if norm > penalty.gamma:
+                # A Newton step in s, then that bound again, which makes the row pass.
+                fusion = penalty.lam * fusion_value(penalty.fusion, j, fused[0])
+                s *= (penalty.gamma * norm + fusion) / (norm**2 + fusion)
+                s *= min(1.0, penalty.gamma / _fused_norm(penalty, slope, j, s, fused, error))
+    return s
+
+
+@kernel
+def _conjugate_with_ridge(penalty: Rows, slope: Floats, scores: Floats) -> float:
+    fused, value = np.zeros((1, slope.shape[1])), 0.0
+    for j in range(len(scores)):
+        if penalty.weights[j] == 0.0:
+            value += _fused_norm(penalty, slope, j, 1.0, fused, 0.0) ** 2 / (
+                2.0 * penalty.ridges[j]
+            )
+        elif scores[j] > penalty.gamma:
+            beyond = penalty.weights[j] * (scores[j] - penalty.gamma)
+            value += beyond**2 / (2.0 * penalty.ridges[j])
+    return value

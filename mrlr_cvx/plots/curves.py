@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from mrlr_cvx.functions import convergence_history
 from mrlr_cvx.models.classifier import MultiresolutionClassifier
 from mrlr_cvx.models.classifier_cv import MultiresolutionClassifierCV
-from mrlr_cvx.penalties.sets import Sets
+from mrlr_cvx.penalties.checks import Sets
 from mrlr_cvx.plots.canvas import axes, colours, label, room_for
 from mrlr_cvx.plots.classes import feature_position
 

@@ -1,128 +1,89 @@
-"""The duality gap and the KKT residual of a point, on the full problem and in float64."""
+"""The duality gap and the KKT residual of a point, on the full problem and in float64.
+
+Let R be the loss's gradient in z at the best intercept, and G = XᵀR. For any s, by weak duality,
+
+    min F ≥ −loss*(s R) − penalty*(−s G).
+"""
 
 import math
-from collections.abc import Callable
-from itertools import repeat
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from mrlr_cvx.arrays import Floats, Indices
+from mrlr_cvx.design.blocks import Writer
 from mrlr_cvx.kernels.alignment import aligned_zeros, padded, padded_width
-from mrlr_cvx.losses import probabilities as likelihood
-from mrlr_cvx.penalties.multiresolution import Multiresolution, apply_prox
-from mrlr_cvx.penalties.zero_rows import penalty_value, score_rows
+from mrlr_cvx.penalties.base import Called
 from mrlr_cvx.solver.point import Point
 from mrlr_cvx.solver.problem import Problem
 
-# The dual point needs columns of P − Y that sum to zero. This much is rounding error.
-_BALANCED = 1e-14
-_MAX_NEWTON_STEPS = 100
-
 
 class Certificate(NamedTuple):
-    point: Point  # As given, with the best intercept for its other rows.
+    point: Point  # As given, with the best intercept for its other rows if the loss knows it.
+    gamma: float
     objective: float
-    gap: float  # inf with γ = 0, unpenalised features or coarse labels.
+    gap: float  # inf where there is no bound.
     scores: Floats
+    movers: Indices  # The rows that are not zero, or want not to be.
+    slope: Floats  # The loss's gradient in those rows.
+    intercept_slope: float  # The norm of its gradient in the intercept.
 
 
 class Certifier:
-    """Keeps the work arrays, and the probabilities and gradient of the last point it judged."""
+    """`curvature` is that of the latest point. It only speeds up the next run of FISTA."""
 
-    def __init__(self, problem: Problem, lam: float) -> None:
-        self._problem = problem
-        self._team, self._losses = problem.design.team, problem.losses(np.float64)
-        every_feature = np.arange(problem.n_features)
-        self._columns = problem.design.select(every_feature, np.float64)
+    def __init__(self, problem: Problem) -> None:
+        self._problem, design = problem, problem.design
+        self._columns = design.select(np.arange(design.n_features), np.float64)
+        self._z = aligned_zeros((design.n_padded_rows, padded_width(design.n_outputs, np.float64)))
         self.work = self._columns.work
-        duals = np.zeros((problem.n_features, problem.fusion.n_duals))
-        self._penalty = Multiresolution(0.0, lam, problem.penalty_weights, problem.fusion, duals)
-        width = padded_width(problem.n_classes, np.float64)
-        self._probabilities = aligned_zeros((problem.design.n_padded_rows, width))
-        self._shards = [self._probabilities[shard] for shard in self._team.shards]
-        self._residuals = list(map(likelihood.Residual, self._losses, self._shards))
-        weights = [loss.weights for loss in self._losses]
-        self.curvature = list(map(likelihood.Curvature, weights, self._shards))
+        self.curvature: Sequence[Writer] | None = None
 
-    def certify(self, point: Point, gamma: float, cutoff: float, tol: float) -> Certificate:
-        """Scores above γ and `cutoff` are exact; the gap is good to a small part of `tol`."""
-        point = point.centred().without_zeros()
-        rows = padded(point.rows)
-        self._problem.design.predict(point.features, point.rows, self._probabilities)
-        loss, shift, balanced = self._best_intercept()
-        point.rows[-1] += shift
+    def certify(self, point: Point, gamma: float, tol: float) -> Certificate:
+        """The gap is good to a small part of `tol`."""
+        design, loss, penalty = self._problem.design, self._problem.loss, self._problem.penalty
+        if loss.ignores_shifts and penalty.favours_centred_rows:
+            point = point.centred()
+        point = point.without_zeros()
 
-        self._slope = self._columns.correlate(self._residuals)
-        penalty = self._penalty._replace(gamma=gamma)
-        scores = np.empty(self._problem.n_features)
-        s = score_rows(penalty, self._slope, cutoff, 1e-2 * tol * gamma, scores)
+        design.predict(point.features, point.rows, self._z)
+        evaluation = loss.evaluate(self._z)
+        point.rows[-1] += evaluation.shift
+        self.curvature = evaluation.curvature
+        objective = evaluation.value + penalty.value(point.features, padded(point.rows), gamma)
 
-        objective = loss + penalty_value(penalty, point.features, rows)
+        slope = self._columns.correlate(evaluation.residuals)
+        scores, conjugates = penalty.dual_test(slope, gamma, tol)
         gap = math.inf
-        if balanced and self._problem.penalises_all(gamma):
-            lower_bound = self._total(likelihood.dual_value, s)
-            gap = max(objective - lower_bound, 0.0) / objective
-        return Certificate(point, objective, gap, scores)
+        if evaluation.dual_value and conjugates:
+            excess = objective - max(evaluation.dual_value(s) - value for s, value in conjugates)
+            gap = 0.0 if excess <= 0 else excess / objective if objective else math.inf
 
-    def penalty(self, features: Indices, gamma: float) -> Multiresolution:
-        """The penalty of these rows. At an optimum its duals are minus those of the scores."""
-        everything = self._penalty
-        weights, duals = everything.weights[features], -everything.duals.take(features, axis=0)
-        return everything._replace(gamma=gamma, weights=weights, duals=duals)
+        may_move = scores > gamma
+        may_move[point.features] = may_move[penalty.unpenalised] = True
+        movers = np.flatnonzero(may_move)
+        in_intercept = math.sqrt(slope[-1] @ slope[-1]) if design.has_intercept else 0.0
+        return Certificate(
+            point, gamma, objective, gap, scores, movers, slope.take(movers, axis=0), in_intercept
+        )
 
-    def kkt_residual(self, certificate: Certificate, gamma: float) -> float:
-        """maxⱼ ‖βⱼ − prox(βⱼ − gⱼ)‖ on standardised columns, for the last certificate."""
-        problem, point = self._problem, certificate.point
-        may_move = certificate.scores > gamma
-        may_move[point.features] = may_move[problem.unpenalised] = True
-        features = np.flatnonzero(may_move)
-        rows = padded(point.on(features)[:-1])
-        moved = rows - self._slope.take(features, axis=0)
-        apply_prox(self.penalty(features, gamma), moved)
+    def kkt_residual(self, certificate: Certificate) -> float:
+        """maxⱼ ‖βⱼ − prox(βⱼ − gⱼ)‖, over the rows and the intercept."""
+        rows = padded(certificate.point.on(certificate.movers)[:-1])
+        moved = rows - certificate.slope
+        Called(self._problem.penalty.on(certificate.movers, certificate.gamma)).prox(moved)
         moved -= rows
-        in_intercept = self._slope[-1] @ self._slope[-1]
-        return math.sqrt(np.einsum("jk,jk->j", moved, moved).max(initial=in_intercept))
+        squares = np.einsum("jk,jk->j", moved, moved)
+        return math.sqrt(squares.max(initial=certificate.intercept_slope**2))
 
-    def log_probabilities(self) -> Floats:
-        """Those of the last certificate."""
-        return np.log(self._probabilities[: self._problem.design.n_rows, : self._problem.n_classes])
-
-    def _best_intercept(self) -> tuple[float, Floats, bool]:
-        """Turn the predictor into probabilities, and minimise over the intercept by Newton steps.
-
-        Returns the loss, the intercept's shift, and whether the columns of P − Y now sum to zero.
-        """
-        n_classes = self._problem.n_classes
-        loss = self._total(likelihood.exponentiate_predictor)
-        factors, shift = np.ones((1, self._probabilities.shape[1])), np.zeros(n_classes)
-        inverse_hessian: Floats = np.zeros(0)
-        size = math.inf
-        for remaining in reversed(range(_MAX_NEWTON_STEPS)):
-            sums = self._total(likelihood.tilt, factors)
-            slope, loss = sums[0, :n_classes], loss + sums[1].sum()
-            balanced = self._problem.is_convex and bool(np.abs(slope).max() <= _BALANCED)
-            if balanced or not (remaining and self._problem.is_convex):
-                break
-            if size > 1e-2:  # After a short step, the last Hessian still serves.
-                inverse_hessian = np.linalg.inv(self._intercept_hessian())
-            step = inverse_hessian @ -slope
-            size = np.abs(step).max()
-            step /= max(1.0, 2.0 * size)
-            shift += step
-            factors[0, :n_classes] = np.exp(step)
-        return float(loss - self._problem.shares @ shift), shift, balanced
-
-    def _intercept_hessian(self) -> Floats:
-        """Σᵢ wᵢ (diag pᵢ − pᵢpᵢᵀ), made invertible without changing the Newton step."""
-        n_classes = self._problem.n_classes
-        moments = self._total(likelihood.second_moments, n_classes)
-        hessian: Floats = -moments[:, :n_classes]
-        hessian.flat[:: n_classes + 1] += moments.sum(axis=1) + 1e-14
-        # Adding a constant to every intercept changes nothing: give that direction curvature.
-        return hessian + 1.0 / n_classes**2
-
-    def _total(self, function: Callable[..., Any], *shared: Any) -> Any:
-        """Σ over the shards of function(loss, probabilities, *shared)."""
-        first, *others = self._team.map(function, self._losses, self._shards, *map(repeat, shared))
-        return sum(others, first)
+    def error(self, certificate: Certificate) -> float:
+        """What a tolerance bounds: the gap, or where there is none, the KKT residual."""
+        penalty, gamma = self._problem.penalty, certificate.gamma
+        if self._problem.has_gap(gamma):
+            return certificate.gap
+        if not penalty.is_coercive(gamma):
+            return self.kkt_residual(certificate)
+        # Relative to the weakest row's strength, it is about as strict as a gap.
+        weakest = penalty.strengths(penalty.usable, gamma).min(initial=1.0)
+        return self.kkt_residual(certificate) / float(weakest)

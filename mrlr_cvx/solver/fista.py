@@ -5,26 +5,21 @@ curvature, and stay accurate in float32 long after differences of values are rou
 """
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from mrlr_cvx.arrays import Floats
-from mrlr_cvx.design.selection import Selection
+from mrlr_cvx.design.selection import Smooth
 from mrlr_cvx.kernels.alignment import aligned_zeros, padded_width
 from mrlr_cvx.kernels.compilation import inline, kernel
 from mrlr_cvx.kernels.vectors import DOUBLES, load, store, total, zero
-from mrlr_cvx.losses.blocks import Loss
-from mrlr_cvx.penalties.multiresolution import Penalty
-from mrlr_cvx.solver.centring import centred_intercept, plain_intercept
+from mrlr_cvx.penalties.base import Called, Prox
 
 _GROWTH = 1.2
 _LONGEST_STEP = 1e12
 # Runs from a warm start are short, so momentum skips its slow rise. Restart keeps that safe.
 _LEAST_MOMENTUM = 0.9
-# Multiply-adds in one call of the kernel. Between calls, Python can act on Ctrl-C.
-_WORK_PER_CALL = 2e9
 
 
 class _Iterates(NamedTuple):
@@ -34,7 +29,33 @@ class _Iterates(NamedTuple):
     next_x: Floats
     next_y: Floats
     next_slope: Floats
-    centring: Floats
+
+
+class _Stop(NamedTuple):
+    target: float  # For the residual.
+    units: Floats
+    prox_error: float
+    n_gradients: int
+
+
+def _loop(
+    f: Smooth, h: Prox, at: _Iterates, stop: _Stop, step: float, alpha: float
+) -> tuple[int, float, float, float]:
+    """Minimise f + h. It is compiled if both are, and otherwise Python runs it as it stands."""
+    n_gradients = 0
+    while True:
+        _step_downhill(at, step)  # η = y − τ ∇f(y)
+        h.prox(at.next_x, step, stop.prox_error)  # x⁺ = argmin ½‖x − η‖² + τ h(x)
+        residual = _largest_move(at, stop.units) / step  # ‖y − x⁺‖ / τ
+        if residual <= stop.target or n_gradients == stop.n_gradients:
+            return n_gradients, residual, step, alpha
+        alpha = _add_momentum(at, alpha)  # y⁺ = x⁺ + (α − 1) / α⁺ · (x⁺ − x)
+        f.gradient(at.next_y, at.next_slope)  # ∇f(y⁺)
+        n_gradients += 1
+        step, alpha = _accept_or_backtrack(at, step, alpha)  # (x, y) = (x⁺, y⁺), or τ = τ / 2
+
+
+_compiled_loop = kernel(_loop)
 
 
 @inline
@@ -60,10 +81,10 @@ def _inner(a: Floats, b: Floats, c: Floats, d: Floats) -> float:
     return result
 
 
-@inline
-def _largest_move(a: Floats, b: Floats, units: Floats) -> float:
-    """maxⱼ ‖aⱼ − bⱼ‖ / units[j]"""
-    largest = 0.0
+@kernel
+def _largest_move(at: _Iterates, units: Floats) -> float:
+    """maxⱼ ‖x⁺ⱼ − yⱼ‖ / units[j]"""
+    a, b, largest = at.next_x, at.y, 0.0
     for j in range(len(a)):
         squares = zero(a)
         for k in range(0, a.shape[1], DOUBLES):
@@ -74,16 +95,13 @@ def _largest_move(a: Floats, b: Floats, units: Floats) -> float:
 
 
 @kernel
-def _prox_step(penalty: Penalty, at: _Iterates, units: Floats, step: float, error: float) -> float:
-    """x⁺ = prox(y − τ∇f(y)). Returns the residual."""
+def _step_downhill(at: _Iterates, step: float) -> None:
     _combine(at.next_x, 1.0, at.y, -step, at.slope)
-    penalty.prox(at.next_x, step, error)
-    return _largest_move(at.next_x, at.y, units) / step
 
 
 @kernel
 def _add_momentum(at: _Iterates, alpha: float) -> float:
-    """y⁺ = x⁺ + (α − 1) / α⁺ · (x⁺ − x). Returns α⁺."""
+    """Returns α⁺."""
     if _inner(at.y, at.next_x, at.next_x, at.x) > 0.0:  # The momentum points uphill: restart.
         alpha = 1.0
     next_alpha = (1.0 + math.sqrt(1.0 + 4.0 * alpha**2)) / 2.0
@@ -99,7 +117,7 @@ def _accept_or_backtrack(at: _Iterates, step: float, alpha: float) -> tuple[floa
     A retry has no momentum, and for such a step the inequality proves that the objective falls.
     """
     bend = _inner(at.next_slope, at.slope, at.next_y, at.y)
-    if step * bend > _inner(at.next_y, at.y, at.next_y, at.y):
+    if not -math.inf < step * bend <= _inner(at.next_y, at.y, at.next_y, at.y):  # Or it overflowed.
         return step / 2.0, 1.0
     step = min(_GROWTH * step, _LONGEST_STEP)
     if bend > 0.0:  # ⟨Δ∇f, Δy⟩ / ‖Δ∇f‖² feels the steepest direction before it blows up.
@@ -110,33 +128,6 @@ def _accept_or_backtrack(at: _Iterates, step: float, alpha: float) -> tuple[floa
     return step, alpha
 
 
-def _loop(
-    X: Any,
-    loss: Any,
-    penalty: Penalty,
-    at: _Iterates,
-    units: Floats,
-    target: float,
-    prox_error: float,
-    budget: int,
-    step: float,
-    alpha: float,
-) -> tuple[int, float, float, float]:
-    """Compiled for one thread, and run by Python where X is shared among several."""
-    n_gradients = 0
-    while True:
-        residual = _prox_step(penalty, at, units, step, prox_error)
-        if residual <= target or n_gradients == budget:
-            return n_gradients, residual, step, alpha
-        alpha = _add_momentum(at, alpha)
-        X.gradient(loss, at.centring, at.next_y, at.next_slope)
-        n_gradients += 1
-        step, alpha = _accept_or_backtrack(at, step, alpha)
-
-
-_compiled_loop = kernel(_loop)
-
-
 class Fista:
     """One run, which can be continued to a smaller target or in another precision.
 
@@ -145,43 +136,32 @@ class Fista:
     """
 
     def __init__(
-        self, start: Floats, penalty: Penalty, centring: Floats, units: Floats, step: float
+        self, smooth: Smooth, penalty: Prox, start: Floats, units: Floats, step: float
     ) -> None:
-        n_rows, n_outputs = start.shape
-        buffers = aligned_zeros((7, n_rows, padded_width(n_outputs, np.float32)))
-        buffers[:2, :, :n_outputs] = start
-        buffers[:2, -1, :n_outputs] = centred_intercept(start, centring)
-        buffers[-1, :, :n_outputs] = centring
-        self._at = _Iterates(*buffers)
-        self._penalty, self._centring, self._units = penalty, centring, units
-        self._loss: Loss | None = None  # The one that gave the slope at y.
-        self._alpha = 1.0
-        self.step = step
-        self.residual = math.inf
+        n_rows, self._n_outputs = start.shape
+        buffers = aligned_zeros((6, n_rows, padded_width(self._n_outputs, np.float32)))
+        buffers[:2, :, : self._n_outputs] = start
+        self._at, self._penalty, self._units = _Iterates(*buffers), penalty, units
+        self._alpha, self.step, self.residual = 1.0, step, math.inf
+        self.continue_with(smooth)
+
+    def continue_with(self, smooth: Smooth) -> None:
+        """The same function, in another precision."""
+        self.smooth, self._has_slope = smooth, False
 
     @property
     def point(self) -> Floats:
         """The last prox point, so its zeros and ties are exact."""
-        point = self._at.next_x[:, : self._centring.shape[1]].copy()
-        point[-1] = plain_intercept(point, self._centring)
-        return point
+        return self._at.next_x[:, : self._n_outputs].copy()
 
-    def run(self, X: Selection, losses: Sequence[Loss], target: float, max_iter: int) -> int:
+    def run(self, target: float, max_iter: int) -> int:
         """Iterate until the residual is at most `target`. Returns the number of gradients."""
-        at, n_gradients = self._at, 0
-        if losses[0] is not self._loss:
-            self._loss, n_gradients = losses[0], 1
-            X.gradient(losses, at.centring, at.y, at.slope)
-        loop, smooth = (
-            (_loop, (X, losses)) if len(losses) > 1 else (_compiled_loop, (*X.shards, *losses))
-        )
-        per_call = 1 + int(_WORK_PER_CALL / (X.work + 1e5))
-        while True:
-            budget = max(0, min(per_call, max_iter - n_gradients))
-            used, self.residual, self.step, self._alpha = loop(
-                smooth[0], smooth[1], self._penalty, at, self._units,
-                target, target * self._units.min(), budget, self.step, self._alpha,
-            )  # fmt: skip
-            n_gradients += used
-            if self.residual <= target or n_gradients >= max_iter:
-                return n_gradients
+        at, f, h, first = self._at, self.smooth, self._penalty, int(not self._has_slope)
+        if first:
+            f.gradient(at.y, at.slope)
+            self._has_slope = True
+        stop = _Stop(target, self._units, target * self._units.min(), max(0, max_iter - first))
+        is_compiled = isinstance(f, tuple) and isinstance(h, tuple)
+        loop, h = (_compiled_loop, h) if is_compiled else (_loop, Called(h))
+        used, self.residual, self.step, self._alpha = loop(f, h, at, stop, self.step, self._alpha)
+        return first + used

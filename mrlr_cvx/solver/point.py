@@ -21,6 +21,9 @@ class Point(NamedTuple):
         rows[-1] = self.rows[-1]
         return rows
 
+    def widened(self, features: Indices) -> "Point":
+        return Point(features, self.on(features))
+
     def centred(self) -> "Point":
         """Rows with mean zero: the same loss and ties, and the least norm."""
         rows = self.rows - self.rows[:, :1]  # A constant row becomes exactly zero.

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ _ADVICE: dict[Status, str] = {
     "stalled": "Rounding error hides further progress: raise tol or gamma.",
     "no_minimiser": (
         "The unpenalised features make classes separable, or very nearly, so no minimiser exists "
-        "and the coefficients keep growing: use gamma > 0 and positive feature weights."
+        "and the coefficients keep growing: use a ridge, or gamma > 0 and positive feature weights."
     ),
 }
 
@@ -26,8 +26,9 @@ class Solution:
     """The fit at one (gamma, lam). Only the non-zero rows of beta are stored.
 
     `gap` is the relative duality gap: the objective is at most that fraction above its minimum.
-    With gamma = 0, unpenalised features or coarse labels there is no such bound. `gap` is then inf,
-    and the solver stops on `kkt_residual`, maxⱼ ‖βⱼ − prox(βⱼ − gⱼ)‖ on standardised columns.
+    There is no such bound with coarse labels, with a term of your own, or with no ridge and either
+    gamma = 0 or unpenalised features. `gap` is then inf, and the solver stops on `kkt_residual`,
+    maxⱼ ‖βⱼ − prox(βⱼ − gⱼ)‖ on standardised columns.
     """
 
     gamma: float
@@ -52,6 +53,20 @@ class Solution:
         beta = np.zeros((self.n_features, len(self.intercept)))
         beta[self.support] = self.support_beta
         return beta
+
+
+class Iteration(NamedTuple):
+    """What a callback is told after each gradient. A far γ is reached through larger ones.
+
+    `residual` is the largest row of (y − x⁺) / τ, relative to that row's threshold if it has one.
+    It and the step τ are for standardised columns, and `beta` is in the units of X.
+    """
+
+    gamma: float
+    step: float
+    residual: float
+    beta: Floats
+    intercept: Floats
 
 
 def describe_shortfall(solution: Solution) -> str:

@@ -3,20 +3,25 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from mrlr_cvx.arrays import Floats, Indices
+from mrlr_cvx.arrays import Floats
+from mrlr_cvx.design.blocks import Writer
 from mrlr_cvx.design.storage import Design
-from mrlr_cvx.losses.blocks import Loss, Source
-from mrlr_cvx.penalties.multiresolution import Penalty
-from mrlr_cvx.solver.centring import curvature_centring
+from mrlr_cvx.kernels.alignment import padded, padded_width
+from mrlr_cvx.losses.base import DataLoss
+from mrlr_cvx.penalties.base import Prox
+from mrlr_cvx.solver.centring import centred_intercept, curvature_centring, plain_intercept
 from mrlr_cvx.solver.fista import Fista
+from mrlr_cvx.solver.point import Point
 
 _FLOAT64_NOISE = 1e-15
 # float32 has stalled if this many iterations end no nearer than they began.
 _PATIENCE = 400
+# Multiply-adds in one call of the loop. Between calls, Python can act on Ctrl-C.
+_WORK_PER_CALL = 2e9
 
 
 @dataclass
@@ -27,56 +32,83 @@ class Experience:
     float32_noise: float = 5e-8  # The smallest gradient mapping that float32 resolves.
 
 
+class Start(NamedTuple):
+    point: Point  # Its features are the working set.
+    curvature: Sequence[Writer] | None  # The loss's, at or near the point.
+    experience: Experience
+    allows_float32: bool
+
+
 class Subproblem:
-    """`losses` and `curvature`, the diagonal of the loss's Hessian in z, have one entry a shard."""
+    """`units` are FISTA's. An `observer` is told the point, step and residual of each iteration."""
+
+    observer: Callable[[Point, float, float], None] | None = None
 
     def __init__(
-        self,
-        design: Design,
-        features: Indices,
-        losses: Callable[[DTypeLike], Sequence[Loss]],
-        curvature: Sequence[Source],
-        penalty: Penalty,
-        start: Floats,
-        units: Floats,
-        experience: Experience,
-        float32: bool = True,
+        self, design: Design, loss: DataLoss, penalty: Prox, start: Start, units: Floats
     ) -> None:
-        self._design, self._features, self._losses = design, features, losses
-        self._experience, self._unit = experience, float(units.min())
-        self._in_float32 = design.suits_float32 and float32
-        self._X = design.select(features, np.float32 if self._in_float32 else np.float64)
-        centring = curvature_centring(self._X.correlate(curvature)[:, : design.n_outputs])
-        self.fista = Fista(start, penalty, centring, units, experience.step)
+        self._design, self._loss, self._features = design, loss, start.point.features
+        self._experience, self._unit = start.experience, float(units.min())
+        self._in_float32 = start.allows_float32 and design.suits_float32 and loss.suits_float32
+        X = design.select(self._features, np.float32 if self._in_float32 else np.float64)
+        self.work = X.work
+
+        rows = start.point.rows.copy()
+        self._centring = np.zeros(rows.shape)
+        self._centring[-1] = design.has_intercept  # A scale of 0 keeps the intercept at 0.
+        if design.has_intercept and start.curvature is not None:
+            self._centring = curvature_centring(X.correlate(start.curvature)[:, : design.n_outputs])
+            rows[-1] = centred_intercept(rows, self._centring)
+        self._padded = padded(self._centring, width=padded_width(design.n_outputs, np.float32))
+        self._fista = Fista(
+            loss.smooth(X, self._padded), penalty, rows, units, start.experience.step
+        )
 
     @property
-    def work(self) -> int:
-        return self._X.work
+    def point(self) -> Point:
+        rows = self._fista.point
+        rows[-1] = plain_intercept(rows, self._centring)
+        return Point(self._features, rows)
+
+    @property
+    def residual(self) -> float:
+        return self._fista.residual
 
     @property
     def at_rounding_error(self) -> bool:
-        return not self.fista.residual > _FLOAT64_NOISE / self._unit  # NaN cannot improve either.
+        return not self.residual > _FLOAT64_NOISE / self._unit  # NaN cannot improve either.
 
     def run(self, target: float, max_iter: int) -> int:
         """Go on until the residual is at most `target`. Returns the number of gradients."""
         n_iter = self._run_in_float32(target, max_iter) if self._in_float32 else 0
         target = max(target, _FLOAT64_NOISE / self._unit)
-        if self.fista.residual > target and n_iter < max_iter:
+        if self.residual > target and n_iter < max_iter:
             if self._in_float32:
-                del self._X  # Hold one copy of the columns at a time.
-                self._X, self._in_float32 = self._design.select(self._features, np.float64), False
-            n_iter += self.fista.run(self._X, self._losses(np.float64), target, max_iter - n_iter)
-        self._experience.step = self.fista.step
+                self._in_float32 = False
+                del self._fista.smooth  # Hold one copy of the columns at a time.
+                X = self._design.select(self._features, np.float64)
+                self._fista.continue_with(self._loss.smooth(X, self._padded))
+            n_iter += self._iterate(target, max_iter - n_iter)
+        self._experience.step = self._fista.step
         return n_iter
 
     def _run_in_float32(self, target: float, max_iter: int) -> int:
         target = max(target, self._experience.float32_noise / self._unit)
         n_iter, before = 0, math.inf
-        while self.fista.residual > target and n_iter < max_iter:
-            budget = min(_PATIENCE, max_iter - n_iter)
-            n_iter += self.fista.run(self._X, self._losses(np.float32), target, budget)
-            if not self.fista.residual < before and self.fista.residual * self._unit < 1e-4:
-                self._experience.float32_noise = 2.0 * self.fista.residual * self._unit
+        while self.residual > target and n_iter < max_iter:
+            n_iter += self._iterate(target, min(_PATIENCE, max_iter - n_iter))
+            if not self.residual < before and self.residual * self._unit < 1e-4:
+                self._experience.float32_noise = 2.0 * self.residual * self._unit
                 break
-            before = self.fista.residual
+            before = self.residual
         return n_iter
+
+    def _iterate(self, target: float, max_iter: int) -> int:
+        per_call = 1 if self.observer else 2 + int(_WORK_PER_CALL / (self.work + 1e5))
+        n_iter = 0
+        while True:
+            n_iter += self._fista.run(target, min(per_call, max_iter - n_iter))
+            if self.observer:
+                self.observer(self.point, self._fista.step, self.residual)
+            if not self.residual > target or n_iter >= max_iter:
+                return n_iter

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from mrlr_cvx.arrays import Floats
-from mrlr_cvx.models.folds import RISING_POINTS, Score, Splits, Trace, continue_path
 from mrlr_cvx.parallel import Stream
+from mrlr_cvx.tuning.paths import RISING_POINTS, Folds, Score, Trace, continue_path
 
 # The first positive values of λ, and the limits of extension, as fractions of γ_max(0).
 _FIRST_LAMS, _SMALLEST, _LARGEST_LAM = (0.003, 0.1), 1e-6, 10.0
@@ -44,23 +44,21 @@ class _Path:
 class Search:
     def __init__(
         self,
-        splits: Splits,
+        folds: Folds,
         grid: Grid,
         gamma_max: Callable[[float], float],
         stopping: tuple[float, int],
     ) -> None:
-        self._splits, self._n_folds, self._grid = splits, len(splits.folds), grid
+        self._folds, self._n_folds, self._grid = folds, len(folds.held_out_weights), grid
         self._gamma_max, self._stopping = gamma_max, stopping
         self._scale = gamma_max(0.0)
-        weights = np.array([splits.training.weights[fold.test].sum() for fold in splits.folds])
-        self._fold_weights = weights / weights.sum()
+        self._fold_weights = folds.held_out_weights
         self._paths = [self._new_path(lam) for lam in self._first_lams()]
 
     def _first_lams(self) -> list[float]:
         if not isinstance(self._grid.lams, int):
             return sorted(set(self._grid.lams))
-        sets = zip(self._splits.training.sets, self._splits.training.set_weights, strict=True)
-        if self._scale == 0 or not any(len(members) > 1 and weight > 0 for members, weight in sets):
+        if self._scale == 0 or not self._folds.uses_lam:
             return [0.0]
         return [0.0, *(self._scale * np.geomspace(*_FIRST_LAMS, self._grid.lams - 1))]
 
@@ -87,7 +85,7 @@ class Search:
             ]
             if not work:
                 return pd.concat(map(self._table, self._paths), ignore_index=True)
-            traces = stream(continue_path, self._splits, [self._task(*each) for each in work])
+            traces = stream(continue_path, self._folds, [self._task(*each) for each in work])
             for (path, index), trace in zip(work, traces, strict=True):
                 path.traces[index] = trace
             curves = [self._deviances(path) for path in self._paths]

@@ -1,44 +1,11 @@
-"""Losses. A loss sees only the linear predictor z, one block of TILE rows at a time."""
+"""The derivative of the multinomial loss, softmax(z) − y, on one block of rows."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.kernels.compilation import inline, with_methods
 from mrlr_cvx.kernels.elementary import exp
-from mrlr_cvx.kernels.vectors import (
-    DOUBLES,
-    TILE,
-    at,
-    lanes,
-    largest,
-    load,
-    maximum,
-    store,
-    total,
-    zero,
-)
-
-
-class Loss(Protocol):
-    def differentiate(self, block: int, z: Floats) -> None:
-        """Replace z, the predictor of the block's rows, by the loss's derivative in it."""
-
-
-class Source(Protocol):
-    def write(self, block: int, z: Floats) -> None:
-        """Copy the block's rows of some n × K matrix into z."""
-
-
-@with_methods
-class Given(NamedTuple):
-    """A padded float64 matrix, as a source."""
-
-    matrix: Floats
-
-    def write(self, block: int, z: Floats) -> None:
-        for i in range(TILE):
-            for k in range(0, self.matrix.shape[1], DOUBLES):
-                store(z, i, k, load(self.matrix, block * TILE + i, k))
+from mrlr_cvx.kernels.vectors import TILE, lanes, largest, load, maximum, store, total, zero
 
 
 @inline
@@ -77,31 +44,7 @@ def row_product(a: Floats, i: int, b: Floats, j: int) -> float:
 
 
 @with_methods
-class Squares(NamedTuple):
-    """½ Σᵢ Σ_c weights[i, c] (yᵢ − μᵢ_c)², where μᵢ_c adds up the columns of z that belong to c.
-
-    `weights` has a column for each column of z, and shares[d, e] is 1 if d and e belong together.
-    """
-
-    y: Floats
-    weights: Floats
-    shares: Floats
-    scratch: Floats
-
-    def differentiate(self, block: int, z: Floats) -> None:
-        for i in range(TILE):
-            row = block * TILE + i
-            for k in range(0, z.shape[1], lanes(z)):
-                residual = zero(z) - self.y[row]
-                for d in range(len(self.shares)):
-                    residual += at(z, (i, d)) * load(self.shares, d, k)
-                store(self.scratch, 0, k, load(self.weights, row, k) * residual)
-            for k in range(0, z.shape[1], lanes(z)):
-                store(z, i, k, load(self.scratch, 0, k))
-
-
-@with_methods
-class Multinomial(NamedTuple):
+class Softmax(NamedTuple):
     """Σᵢ weights[i] (logsumexp(zᵢ) − ⟨zᵢ, yᵢ⟩), where yᵢ = targets[labels[i]].
 
     With classes for labels, `targets` is the identity, so no n × K array is kept. From
@@ -136,3 +79,15 @@ class Multinomial(NamedTuple):
                 for k in range(0, odds.shape[1], lanes(odds)):
                     target = inside * load(self.targets, label, k)
                     store(odds, i, k, (share - target) * load(odds, i, k))
+
+
+@with_methods
+class WithOffset(NamedTuple):
+    loss: Softmax
+    offset: Floats
+
+    def differentiate(self, block: int, z: Floats) -> None:
+        for i in range(TILE):
+            for k in range(0, z.shape[1], lanes(z)):
+                store(z, i, k, load(z, i, k) + load(self.offset, block * TILE + i, k))
+        self.loss.differentiate(block, z)

@@ -1,4 +1,4 @@
-"""Checks on the classes and their sets."""
+"""Checks on the sets of classes, and on their weights."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -7,38 +7,38 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mrlr_cvx.arrays import Indices
-from mrlr_cvx.inputs import check_weights
+from mrlr_cvx.inputs import as_floats, check_set_count, check_weights
 from mrlr_cvx.penalties.fusion import Fusion, plan_fusion
 
 Sets = Iterable[Iterable[int]]
 
-# The certificate works with a K × K matrix, and the plan of the prox with an L × L one.
-MAX_CLASSES = 2_000
-MAX_SETS = 5_000
 
-
-def check_class_count(n_classes: int) -> None:
-    if n_classes > MAX_CLASSES:
-        raise ValueError(
-            f"There are {n_classes:,} classes, and the limit is {MAX_CLASSES:,}. "
-            "Check that the labels are classes, and not identifiers or measurements."
-        )
-
-
-def check_set_count(n_sets: int) -> None:
-    if n_sets > MAX_SETS:
-        raise ValueError(f"There are {n_sets:,} sets, and the limit is {MAX_SETS:,}.")
-
-
-def check_sets(sets: Sets, set_weights: ArrayLike | None, n_classes: int) -> Fusion:
+def check_sets(sets: Sets, n_classes: int) -> list[Indices]:
     if not isinstance(sets, Iterable) or isinstance(sets, Mapping | str):
         raise ValueError(
             "sets must be a list of lists of class numbers, such as [[0, 1], [2, 3]], or []."
         )
     sets = list(sets)
     check_set_count(len(sets))
-    members = [_check_set(index, given, n_classes) for index, given in enumerate(sets)]
-    weights = check_weights("set_weights", set_weights, len(members), "set")
+    return [_check_set(index, given, n_classes) for index, given in enumerate(sets)]
+
+
+def check_fusion(sets: Sets, set_weights: ArrayLike | None, n_rows: int, n_classes: int) -> Fusion:
+    """The weights are one for each set, or a row of those for each of the `n_rows` to be fused."""
+    members = check_sets(sets, n_classes)
+    given = None if set_weights is None else as_floats("set_weights", set_weights)
+    if given is None or given.ndim != 2:
+        weights = check_weights("set_weights", given, len(members), "set", allow_inf=True)[None]
+    elif given.shape != (n_rows, len(members)):
+        raise ValueError(
+            f"set_weights has shape {given.shape}. Give one weight per set: {len(members)}, or a "
+            f"row of those for each feature: {(n_rows, len(members))}."
+        )
+    elif not ((weights := given) >= 0).all():
+        j, index = np.argwhere(~(weights >= 0))[0]
+        raise ValueError(
+            f"set_weights[{j}, {index}] is {weights[j, index]}. Weights must be non-negative."
+        )
     return plan_fusion(members, weights, n_classes)
 
 

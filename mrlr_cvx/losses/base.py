@@ -1,0 +1,82 @@
+"""What the solver asks of a loss. Each loss is a file beside this one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from mrlr_cvx.arrays import Floats
+from mrlr_cvx.design.blocks import Derivative, Given, Writer
+from mrlr_cvx.design.selection import Selection, Smooth
+from mrlr_cvx.design.storage import Design
+from mrlr_cvx.kernels.alignment import aligned_zeros, padded_width
+
+
+class Evaluation(NamedTuple):
+    """A loss at one predictor, once the best intercept is added if the loss knows it."""
+
+    value: float
+    shift: Floats  # What was added to the intercept.
+    residuals: Sequence[Writer]  # For each shard, wᵢ ∇ℓ(zᵢ).
+    curvature: Sequence[Writer] | None  # The diagonal of wᵢ ∇²ℓ(zᵢ), or None if it is wᵢ.
+    # s ↦ −Σᵢ wᵢ ℓ*(s ∇ℓ(zᵢ)), or None if the residuals are not a dual point.
+    dual_value: Callable[[float], float] | None
+
+
+class DataLoss(ABC):
+    """Σᵢ wᵢ ℓ(zᵢ, yᵢ) on the rows of one design, for weights that sum to 1.
+
+    The solver's thresholds assume residuals and curvature near 1. So a loss may have units of its
+    own: the user's predictor is origin + unit · z, and the user's objective is objective_unit
+    times the solver's.
+    """
+
+    origin: Floats | float = 0.0
+    unit = objective_unit = 1.0
+    has_dual = False
+    ignores_shifts = False  # Whether adding one number to all of zᵢ changes nothing.
+    suits_float32 = False
+
+    def __init__(self, design: Design) -> None:
+        self._design = design
+
+    def first_intercept(self) -> Floats:
+        """The best intercept with no features, or a guess at it."""
+        return np.zeros(self._design.n_outputs)
+
+    @abstractmethod
+    def smooth(self, X: Selection, centring: Floats) -> Smooth:
+        """The loss as a function of these columns' coefficients, for FISTA."""
+
+    @abstractmethod
+    def evaluate(self, z: Floats) -> Evaluation:
+        """For the certificate, in float64. z is padded, and becomes the evaluation's storage."""
+
+    def _padded(self, matrix: Floats, dtype: DTypeLike = np.float64) -> Floats:
+        """With zeros up to whole blocks of rows and whole vectors of columns."""
+        width = padded_width(self._design.n_outputs, dtype)
+        out = aligned_zeros((self._design.n_padded_rows, width), dtype)
+        out[: len(matrix), : matrix.shape[1]] = matrix
+        return out
+
+    def _given(self, padded: Floats) -> list[Given]:
+        return [Given(padded[shard]) for shard in self._design.team.shards]
+
+
+class CompiledLoss(DataLoss):
+    """A loss whose derivative is a kernel, so that FISTA's whole loop is compiled."""
+
+    def __init__(self, design: Design) -> None:
+        super().__init__(design)
+        self._made: dict[np.dtype[Any], Sequence[Derivative]] = {}
+
+    @abstractmethod
+    def _derivatives(self, dtype: np.dtype[Any]) -> Sequence[Derivative]:
+        """One for each shard of rows."""
+
+    def smooth(self, X: Selection, centring: Floats) -> Smooth:
+        if X.dtype not in self._made:
+            self._made[X.dtype] = self._derivatives(X.dtype)
+        return X.composed_with(self._made[X.dtype], centring)

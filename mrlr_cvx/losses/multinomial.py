@@ -1,0 +1,136 @@
+"""ℓ(z, y) = logsumexp(z) − ⟨z, y⟩, whose gradient is softmax(z) − y.
+
+Its conjugate is ℓ*(r) = ⟨t, log t⟩ for t = y + r, if t is a vector of probabilities. The kernels
+are in `softmax` and `probabilities`.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from mrlr_cvx.arrays import Floats
+from mrlr_cvx.design.blocks import Derivative
+from mrlr_cvx.design.storage import Design
+from mrlr_cvx.kernels.alignment import padded
+from mrlr_cvx.losses import probabilities
+from mrlr_cvx.losses.base import CompiledLoss, Evaluation
+from mrlr_cvx.losses.labels import Labels
+from mrlr_cvx.losses.softmax import Softmax, WithOffset
+
+# The dual point needs columns of P − Y that sum to zero. This much is rounding error.
+_BALANCED = 1e-14
+_MAX_NEWTON_STEPS = 100
+_LARGEST_FLOAT32_OFFSET = 30.0
+
+
+class Multinomial(CompiledLoss):
+    """With coarse labels it is not convex, and has no dual."""
+
+    ignores_shifts = True
+
+    def __init__(
+        self, design: Design, labels: Labels, weights: Floats, offset: Floats | None
+    ) -> None:
+        super().__init__(design)
+        self.has_dual = not labels.is_coarse.any()
+        if design.has_intercept:
+            self._shares = labels.class_shares(weights)
+        elif labels.n_classes < 2:
+            raise ValueError("y has only one class. Give rows of two or more.")
+        filler = (0, design.n_padded_rows - len(weights))
+        self._labels, self._codes = labels, np.pad(labels.codes, filler)
+        self._weights, self._shards = np.pad(weights, filler), design.team.shards
+        self._exact = self._softmaxes(np.dtype(np.float64))
+
+        self._offset, self.suits_float32 = None, True
+        if offset is not None:  # The loss ignores a row's mean, and the intercept takes a column's.
+            offset = offset - offset.mean(axis=1, keepdims=True)
+            self.origin = -(weights @ offset) * design.has_intercept
+            self._offset = self._padded(offset + self.origin)
+            self.suits_float32 = bool(np.abs(self._offset).max() < _LARGEST_FLOAT32_OFFSET)
+
+    def first_intercept(self) -> Floats:
+        return np.log(self._shares) if self._design.has_intercept else super().first_intercept()
+
+    def _softmaxes(self, dtype: np.dtype[Any]) -> list[Softmax]:
+        padding = padded(np.zeros((1, self._labels.n_classes)), dtype)
+        padding[:, self._labels.n_classes :] = -1e30
+        targets, weights = padded(self._labels.targets, dtype), self._weights.astype(dtype)
+        return [
+            Softmax(self._codes[shard], targets, self._labels.first_coarse, weights[shard], padding)
+            for shard in self._shards
+        ]
+
+    def _derivatives(self, dtype: np.dtype[Any]) -> Sequence[Derivative]:
+        losses = self._exact if dtype == np.float64 else self._softmaxes(dtype)
+        if self._offset is None:
+            return losses
+        offset = self._padded(self._offset[:, : self._labels.n_classes], dtype)
+        return list(map(WithOffset, losses, self._split(offset)))
+
+    def _split(self, matrix: Floats) -> list[Floats]:
+        return [matrix[shard] for shard in self._shards]
+
+    def _total(self, function: Callable[..., Any], *per_shard: Any) -> Any:
+        """Σ over the shards of function(loss, ...)."""
+        first, *others = self._design.team.map(function, self._exact, *per_shard)
+        return sum(others, first)
+
+    def evaluate(self, z: Floats) -> Evaluation:
+        if self._offset is not None:
+            z += self._offset
+        P = self._split(z)
+        value, shift, is_balanced = self._best_intercept(P)
+
+        def dual_value(s: float) -> float:
+            bound: float = self._total(probabilities.dual_value, P, repeat(s))
+            if self._offset is not None:
+                bound += s * self._total(probabilities.residual_along, P, self._split(self._offset))
+            return bound
+
+        return Evaluation(
+            value,
+            shift,
+            residuals=list(map(probabilities.Residual, self._exact, P)),
+            curvature=list(map(probabilities.Curvature, self._split(self._weights), P)),
+            dual_value=dual_value if is_balanced and self.has_dual else None,
+        )
+
+    def _best_intercept(self, P: list[Floats]) -> tuple[float, Floats, bool]:
+        """Turn the predictor into probabilities, and minimise over the intercept by Newton steps.
+
+        Returns the loss, the intercept's shift, and whether the shift is the best.
+        """
+        n_classes = self._labels.n_classes
+        loss = self._total(probabilities.exponentiate_predictor, P)
+        factors, shift = np.ones((1, P[0].shape[1])), np.zeros(n_classes)
+        inverse_hessian: Floats = np.zeros(0)
+        size = math.inf
+        for remaining in reversed(range(_MAX_NEWTON_STEPS)):
+            sums = self._total(probabilities.tilt, P, repeat(factors))
+            slope, loss = sums[0, :n_classes], loss + sums[1].sum()
+            if not self._design.has_intercept:
+                return float(loss), shift, True
+            is_balanced = bool(np.abs(slope).max() <= _BALANCED)
+            if is_balanced or not (remaining and self.has_dual):
+                break
+            if size > 1e-2:  # After a short step, the last Hessian still serves.
+                inverse_hessian = np.linalg.inv(self._intercept_hessian(P))
+            step = inverse_hessian @ -slope
+            size = np.abs(step).max()
+            step /= max(1.0, 2.0 * size)
+            shift += step
+            factors[0, :n_classes] = np.exp(step)
+        return float(loss - self._shares @ shift), shift, is_balanced
+
+    def _intercept_hessian(self, P: list[Floats]) -> Floats:
+        """Σᵢ wᵢ (diag pᵢ − pᵢpᵢᵀ), made invertible without changing the Newton step."""
+        n_classes = self._labels.n_classes
+        moments = self._total(probabilities.second_moments, P, repeat(n_classes))
+        hessian: Floats = -moments[:, :n_classes]
+        hessian.flat[:: n_classes + 1] += moments.sum(axis=1) + 1e-14
+        # Adding a constant to every intercept changes nothing: give that direction curvature.
+        return hessian + 1.0 / n_classes**2

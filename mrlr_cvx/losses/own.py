@@ -1,0 +1,145 @@
+"""A loss that the user states. Python calls it between kernels, so no kernel depends on it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrlr_cvx.arrays import Floats
+from mrlr_cvx.design.selection import Selection, Smooth
+from mrlr_cvx.design.storage import Design
+from mrlr_cvx.losses.base import DataLoss, Evaluation
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Your own smooth, convex loss, for `loss=` in both `mrlr_cvx` and `mrlr_reference`.
+
+    expression : `expression(z, y)`, a cvxpy expression whose row sums are each row's loss
+    gradient : `gradient(z, y)`, the n × K derivative of each row's loss in z, in numpy or numba
+    """
+
+    expression: Callable[..., Any]
+    gradient: Callable[[Floats, Floats], ArrayLike]
+
+
+class OwnLoss(DataLoss):
+    """Its units are those of a Newton step from the best intercept."""
+
+    def __init__(
+        self, design: Design, Y: Floats, weights: Floats, offset: Floats | None, *, stated: Loss
+    ) -> None:
+        import cvxpy  # Slow to import, and only own terms need it.
+        from mrlr_reference.own_terms import OwnTerm, value_of
+
+        super().__init__(design)
+        self._stated, self._Y, self._weights = stated, Y, weights
+        self._offset = np.zeros(Y.shape) if offset is None else offset
+        self._signs = np.random.default_rng(0).choice([-1.0, 1.0], Y.shape)
+        variable = cvxpy.Variable(Y.shape)
+        by_row = OwnTerm.checked("loss", stated)(variable, Y.copy(), shapes=[Y.shape[:1], Y.shape])
+        mean = cvxpy.sum(weights @ by_row)
+
+        def value(z: Floats) -> float:
+            variable.value = z
+            return float(value_of(mean))
+
+        self._value = value
+        self._check_gradient(self._offset)
+        if design.has_intercept:
+            self.origin = self._best_intercept()
+        z = self._offset + self.origin
+        residual = math.sqrt(weights @ (self._gradient(z) ** 2).mean(axis=1))
+        curvature = float(weights @ self._curvature(z).mean(axis=1))
+        if residual > 0 and curvature > 0:
+            self.unit, self.objective_unit = residual / curvature, residual**2 / curvature
+
+    def _gradient(self, z: Floats) -> Floats:
+        with np.errstate(all="ignore"):  # FISTA shortens a step that overflows.
+            slope = np.asarray(self._stated.gradient(z.copy(), self._Y.copy()), dtype=np.float64)
+        if slope.shape != z.shape:
+            raise ValueError(f"gradient(z, y) has shape {slope.shape}, but needs z's: {z.shape}.")
+        return slope
+
+    def _probe(self, z: Floats) -> Floats:
+        """A small move in a random direction."""
+        return np.asarray(1e-5 * self._signs * np.maximum(np.abs(z), 1.0) ** 0.5)
+
+    def _curvature(self, z: Floats) -> Floats:
+        """The Hessian's diagonal by a difference: exact if the loss is a sum over columns."""
+        move = self._probe(z)
+        change = self._gradient(z + move) - self._gradient(z)
+        return np.asarray(np.nan_to_num(np.abs(change / move), posinf=0))
+
+    def _check_gradient(self, z: Floats) -> None:
+        if not (math.isfinite(self._value(z)) and np.isfinite(self._gradient(z)).all()):
+            raise ValueError("The loss or its gradient is not finite at z = 0, where a fit starts.")
+        z = z + 0.3 * np.random.default_rng(1).uniform(-1, 1, z.shape)
+        slope = self._weights[:, None] * self._gradient(z)
+        for move in (self._probe(z), np.abs(self._probe(z)) * np.sign(slope)):
+            change, expected = (
+                self._value(z + move) - self._value(z - move),
+                2 * np.vdot(slope, move),
+            )
+            noise = 1e-3 * np.abs(slope * move).sum() + 1e-13 * abs(self._value(z))
+            if abs(change - expected) > noise:
+                raise ValueError(
+                    f"gradient(z, y) is not the derivative of the loss: it predicts a change of "
+                    f"{expected:.4g} where the expression changes by {change:.4g}. Give the "
+                    "derivative of each row's loss, without dividing by n."
+                )
+
+    def _best_intercept(self) -> Floats:
+        from scipy.optimize import minimize
+
+        def mean_loss(intercept: Floats) -> tuple[float, Floats]:
+            z = self._offset + intercept
+            return min(self._value(z), 1e100), np.nan_to_num(self._weights @ self._gradient(z))
+
+        start, options = np.zeros(self._Y.shape[1]), {"ftol": 1e-12, "gtol": 0, "maxiter": 50}
+        return np.asarray(
+            minimize(mean_loss, start, jac=True, method="L-BFGS-B", options=options).x
+        )
+
+    def _users_z(self, z: Floats) -> Floats:
+        return np.asarray(
+            self._offset + self.origin + self.unit * z[: len(self._Y), : self._Y.shape[1]]
+        )
+
+    def _to_residuals(self, z: Floats) -> None:
+        weights = self._weights[:, None] * (self.unit / self.objective_unit)
+        with np.errstate(all="ignore"):
+            z[:] = self._padded(weights * self._gradient(self._users_z(z)))
+
+    def smooth(self, X: Selection, centring: Floats) -> Smooth:
+        z = self._padded(np.zeros(self._Y.shape))
+        return _Between(
+            lambda point: X.predict(centring, point, z),
+            lambda: self._to_residuals(z),
+            X.composed_with(self._given(z), centring),
+        )
+
+    def evaluate(self, z: Floats) -> Evaluation:
+        given = self._users_z(z)
+        curvature = self._curvature(given) * self.unit**2 / self.objective_unit
+        curvature = self._padded(self._weights[:, None] * np.maximum(curvature, 1e-3))
+        self._to_residuals(z)
+        value, shift = self._value(given) / self.objective_unit, np.zeros(given.shape[1])
+        return Evaluation(value, shift, self._given(z), self._given(curvature), None)
+
+
+@dataclass(frozen=True)
+class _Between:
+    """The user's gradient, between the two products with X."""
+
+    predict: Callable[[Floats], None]
+    differentiate: Callable[[], None]
+    with_known_residuals: Smooth
+
+    def gradient(self, point: Floats, out: Floats) -> None:
+        self.predict(point)
+        self.differentiate()
+        self.with_known_residuals.gradient(point, out)

@@ -1,0 +1,66 @@
+"""ℓ(z, y) = ½‖y − z‖², whose gradient is z − y and whose conjugate is ℓ*(r) = ⟨r, y⟩ + ½‖r‖²."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mrlr_cvx.arrays import Floats
+from mrlr_cvx.design.storage import Design
+from mrlr_cvx.kernels.compilation import with_methods
+from mrlr_cvx.kernels.vectors import TILE, lanes, load, store
+from mrlr_cvx.losses.base import CompiledLoss, Evaluation
+
+
+@with_methods
+class _Residual(NamedTuple):
+    Y: Floats
+    weights: Floats
+
+    def differentiate(self, block: int, z: Floats) -> None:
+        for i in range(TILE):
+            row = block * TILE + i
+            for k in range(0, z.shape[1], lanes(z)):
+                store(z, i, k, self.weights[row] * (load(z, i, k) - load(self.Y, row, k)))
+
+
+class Squares(CompiledLoss):
+    """The offset and the mean are taken from Y, which is then scaled to a root mean square of 1."""
+
+    has_dual = suits_float32 = True
+
+    def __init__(self, design: Design, Y: Floats, weights: Floats, offset: Floats | None) -> None:
+        super().__init__(design)
+        Y = Y if offset is None else Y - offset
+        if design.has_intercept:  # The first row goes first, so that a constant becomes exactly 0.
+            self.origin = Y[0] + np.einsum("i,ik", weights, Y - Y[0])
+        Y = Y - self.origin
+        with np.errstate(over="ignore"):
+            mean_square = float(np.einsum("i,ik,ik", weights, Y, Y)) / Y.shape[1]
+        if not math.isfinite(mean_square):
+            raise ValueError("y has values too large to square. Rescale it.")
+        self.objective_unit = mean_square or 1.0
+        self.unit = math.sqrt(self.objective_unit)
+        self._Y = self._padded(Y / self.unit)
+        self._weights = np.pad(weights, (0, design.n_padded_rows - len(weights)))
+
+    def _derivatives(self, dtype: np.dtype[Any]) -> list[_Residual]:
+        Y = self._padded(self._Y[:, : self._design.n_outputs], dtype)
+        weights = self._weights.astype(dtype)
+        return [_Residual(Y[shard], weights[shard]) for shard in self._design.team.shards]
+
+    def evaluate(self, z: Floats) -> Evaluation:
+        z -= self._Y
+        # The best intercept leaves residuals of mean zero.
+        shift = -np.einsum("i,ik", self._weights, z) * self._design.has_intercept
+        z += shift
+        squares = float(np.einsum("ik,ik->i", z, z) @ self._weights)
+        z *= self._weights[:, None]
+        along_y = float(np.einsum("ik,ik", z, self._Y))
+        return Evaluation(
+            value=squares / 2,
+            shift=shift[: self._design.n_outputs],
+            residuals=self._given(z),
+            curvature=None,
+            dual_value=lambda s: -s * along_y - s**2 * squares / 2,
+        )

@@ -1,0 +1,67 @@
+"""The held-out scores along a path that is fitted to one fold."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from mrlr_cvx.arrays import Floats
+from mrlr_cvx.solver.path import PathSolver
+from mrlr_cvx.solver.problem import Problem
+from mrlr_cvx.solver.solution import Solution
+
+# A path stops when this many points in a row are this much above its best deviance.
+RISING_POINTS, _RISE = 3, 0.02
+
+
+class Score(NamedTuple):
+    deviance: float  # Twice the mean loss of the held-out rows.
+    deviance_se: float  # From the spread between rows.
+    accuracy: float
+    n_features: int
+    model_size: int
+    converged: bool
+
+
+class Folds(Protocol):
+    """The data that every task of a search shares."""
+
+    held_out_weights: Floats  # Each fold's share of all the held-out weight.
+    uses_lam: bool
+
+    def problem(self, index: int) -> Problem: ...
+
+    def scorer(self, index: int) -> Callable[[Solution], Score]: ...
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A path so far. It can be continued from `last`."""
+
+    scores: tuple[Score, ...] = ()
+    last: Solution | None = None
+
+
+def is_rising(deviances: Sequence[float]) -> bool:
+    return min(deviances[-RISING_POINTS:]) > (1 + _RISE) * min(deviances)
+
+
+def continue_path(
+    folds: Folds,
+    index: int,
+    trace: Trace,
+    gammas: Sequence[float],
+    lam: float,
+    stopping: tuple[float, int],
+    may_stop: bool,
+) -> Trace:
+    """Fit and score the `gammas` that `trace` has not reached in that fold."""
+    problem, score = folds.problem(index), folds.scorer(index)
+    solver = PathSolver(problem, lam, *stopping)
+    if trace.last is not None:
+        solver.start_from(problem.to_point(trace.last.beta, trace.last.intercept), trace.last.gamma)
+    for gamma in gammas[len(trace.scores) :]:
+        solution = solver.fit(gamma)
+        trace = Trace((*trace.scores, score(solution)), solution)
+        if may_stop and is_rising([each.deviance for each in trace.scores]):
+            break
+    return trace
