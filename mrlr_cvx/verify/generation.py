@@ -68,7 +68,7 @@ def with_suppressor(X: Floats, y: Any, rng: np.random.Generator) -> Floats:
 def fusing_strength(
     rows: Floats, sets: list[list[int]], choices: Floats, set_weights: Floats | None = None
 ) -> tuple[float, float]:
-    """The least λ whose fusion prox leaves the longest row fused in a proper set, and its length.
+    """A small λ whose fusion prox leaves the longest row fused in a proper set, and its length.
 
     If the rows are gradients, that row is the first to enter as γ falls from that length.
     """
@@ -81,7 +81,7 @@ def fusing_strength(
         length = float(norms(longest)[0])
         is_fused = any(norms(centred(longest[:, A]))[0] < 1e-3 * length for A in proper)
         if is_fused and length > size / 20:
-            return lam, length
+            return 1.5 * lam, length  # With a margin, as the gradient moves during a fit.
     return float(choices[0]), size
 
 

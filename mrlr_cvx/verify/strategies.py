@@ -96,8 +96,8 @@ def prox_cases(
     a proper set; by default, a third of the time.
     """
     fused = draw(st.sampled_from([False, True, False])) if fused is None else fused
-    n_classes = draw(st.integers(3 if fused else 2, 8))
-    sets = draw(class_sets(n_classes - (fused and n_classes > 3), kinds))
+    n_classes = draw(st.integers(4 if fused else 2, 8))
+    sets = draw(class_sets(n_classes - fused, kinds))
     w = draw(_weights(len(sets), _weight | st.just(0.0))) if weights else None
     if draw(st.booleans()):
         eta = np.round(np.random.default_rng(draw(_seed)).normal(0.0, 3.0, n_classes), 2)
@@ -157,11 +157,11 @@ def solve_cases(
     if min_class_size < 1:
         raise ValueError(f"The least class size must be at least 1, not {min_class_size}.")
     fused = draw(st.booleans()) if fused is None else fused
-    n_classes = draw(st.integers(4, 5) if wide else st.integers(3 if fused else 2, 6))
+    n_classes = draw(st.integers(4, 5) if wide else st.integers(4 if fused else 2, 6))
     n_features = wide or draw(st.integers(1, 12))
     n_rows = n_classes * min_class_size + (75 if wide else draw(st.integers(1, 24)))
     # With a class outside every set, no λ is large enough to remove a row.
-    sets = draw(class_sets(n_classes - (fused and n_classes > 3), kinds))
+    sets = draw(class_sets(n_classes - fused, kinds))
     rng = np.random.default_rng(draw(_seed))
     X, y = data(rng, (n_rows, n_features, n_classes), response, min_class_size)
     if wide:
@@ -171,17 +171,19 @@ def solve_cases(
     scale = max(0.05, norms(G).max())
     shares = [0.3, 0.1, 0.5, 0.03] + ([] if fused else [1.2] + [0.0] * zero_gamma)
     share = draw(st.sampled_from([0.03, 0.05] if wide else shares))
+    set_weights = draw(_weights(len(sets), _weight)) if "set_weights" in weights else None
     if wide:  # Its active rows are many and short, so a small λ fuses some.
         lam = scale * (0.02 if fused else 0.0)
     elif fused:
-        lam, scale = fusing_strength(G, sets, scale * 0.05 * 2.0 ** np.arange(5))
+        lam, scale = fusing_strength(G, sets, scale * 0.05 * 2.0 ** np.arange(7), set_weights)
     else:
         lam = scale * draw(st.sampled_from([0.1, 0.3, 0.03, 0.0, 1.0]))
     if share == 0:
         X, y = inseparable(X[:, :2], y)
-    counts = dict(zip(WEIGHTS, (len(sets), X.shape[1], len(y)), strict=True))
-    drawn = {name: draw(_weights(counts[name], _weight)) for name in WEIGHTS if name in weights}
-    case = SolveCase(X, y, sets, float(f"{share * scale:.2g}"), float(f"{lam:.2g}"), **drawn)
+    counts = {"feature_weights": X.shape[1], "sample_weight": len(y)}
+    drawn = {name: draw(_weights(counts[name], _weight)) for name in counts if name in weights}
+    gamma, lam = float(f"{share * scale:.2g}"), float(f"{lam:.2g}")
+    case = SolveCase(X, y, sets, gamma, lam, set_weights, **drawn)
     return with_extras(
         case, [name for name in EXTRAS if name in extras and draw(st.booleans())], rng
     )
