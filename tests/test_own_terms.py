@@ -124,7 +124,8 @@ def prox(eta, sets, gamma, lam, step):
     return eta / (1 + step * {strength})
 
 penalty = mrlr_cvx.Penalty(lambda nu, *_: {strength} / 2 * cp.sum_squares(nu), prox)
-print(mrlr_cvx.solve([[-1.0], [1.0]], [-1.0, 1.0], [], 0, 0, loss="squares", penalty=penalty).beta[0, 0])
+fit = mrlr_cvx.solve([[-1.0], [1.0]], [-1.0, 1.0], [], 0, 0, loss="squares", penalty=penalty)
+print(fit.beta[0, 0])
 """
 
 
