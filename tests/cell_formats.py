@@ -58,13 +58,15 @@ def features_of(data):
     return pd.DataFrame({"id": ids, "name": list(data.var_names), "feature_type": list(kinds)})
 
 
-def tenx_folder(data, folder, prefix="", genes="features", end=".gz", columns=slice(3), **as_r):
+def tenx_folder(
+    data, folder, prefix="", genes="features", end=".gz", columns=slice(3), first_row=1, **as_r
+):
     with (gzip.open if end else open)(folder / f"{prefix}matrix.mtx{end}", "wb") as stream:
         scipy.io.mmwrite(stream, data.X.T)
     options = {"sep": "\t", "header": False, "index": False} | as_r
     barcodes = pd.DataFrame({"x": data.obs_names})
     for name, table in ((genes, features_of(data).iloc[:, columns]), ("barcodes", barcodes)):
-        table = table.set_axis(table.index + 1)
+        table = table.set_axis(table.index + first_row)
         table.to_csv(folder / f"{prefix}{name}.tsv{end}", **options)
     return folder
 
@@ -96,6 +98,7 @@ WRITERS = {
     "Cell Ranger 2": lambda *given: tenx_folder(*given, genes="genes", end="", columns=slice(2)),
     "GEO": lambda *given: tenx_folder(*given, prefix="GSM1_blood_", genes="genes"),
     "STARsolo": lambda *given: tenx_folder(*given, end=""),
+    "pandas' 10x": lambda *given: tenx_folder(*given, header=True, index=True, first_row=0),
     "R's 10x": lambda *given: tenx_folder(
         *given, columns=slice(1, 2), sep=" ", quoting=1, header=True, index=True, index_label=False
     ),

@@ -130,7 +130,7 @@ def test_nan_is_a_gene_that_the_cell_lacks(model, query, as_table):
     assert model.missing_genes(given).index.tolist() == lacking[:1]
 
     joined.loc["cell7", model.genes().index[:20]] = np.nan
-    with pytest.raises(cells.LowCoverageError, match="'cell7' has NaN"):
+    with pytest.raises(cells.LowCoverageError, match="'cell7' has NaN or blanks"):
         model.annotate(joined)
 
 

@@ -4,7 +4,7 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
-from toy_cells import LABELS, QUICK, assert_same, poisson_cells, toy_cells
+from toy_cells import LABELS, QUICK, assert_same, logged, poisson_cells, toy_cells
 
 from mrlr_cvx import cells
 from mrlr_cvx.cells.sources import open_cells
@@ -60,6 +60,17 @@ def test_names_that_do_not_match_never_fall_back_to_order(
     sheet = pd.DataFrame({"barcode": theirs, "type": TYPES})
     with pytest.raises(ValueError, match=message):
         joined(tmp_path, obs, sheet)
+
+
+@pytest.mark.parametrize("header", ["spot", "cell_ID"])
+def test_a_sorted_sheet_is_never_joined_by_order(tmp_path, header):
+    sheet = pd.DataFrame({header: range(1, 13), "type": TYPES}).sort_values("type")
+    with pytest.raises(ValueError, match=r"sheet\.csv.* do not match"):
+        joined(tmp_path, pd.DataFrame(index=BARCODES), sheet, index=False)
+    sheet[header] = np.take(IDS, sheet.index)
+    assert joined(tmp_path, pd.DataFrame(index=IDS), sheet, index=False) == TYPES
+    with pytest.warns(UserWarning, match="joined by order"):
+        joined(tmp_path, pd.DataFrame(index=BARCODES), sheet[["type"]], index=False)
 
 
 def test_row_numbers_do_not_name_genes(query):
@@ -123,13 +134,24 @@ def test_numeric_ids_name_the_cells(tmp_path, sparse_cells, header, numbered):
     assert (found.index.tolist(), found.columns.tolist()) == (ids, sparse_cells.columns.tolist())
 
 
-def test_columns_that_describe_cells_are_no_genes(model):
-    data = toy_cells()
-    table = data.to_df().join(data.obs[LABELS])
-    about = {"nCount_RNA": 5000, "percent.mt": 0.3, "donor_id": 7, "embedding": -1.5}
-    refitted = cells.fit(table.assign(**about), LABELS, **QUICK)
-    assert refitted.recipe.genes == model.recipe.genes[:1]
-    assert_same(refitted.annotate(table.assign(**about)), model.annotate(data))
+@pytest.mark.parametrize("made", [lambda data: data, logged], ids=["counts", "logs"])
+def test_columns_that_describe_cells_are_no_genes(made):
+    data = made(toy_cells(100))
+    table = data.to_df().rename(columns={"GENE7": "IDS"}).join(data.obs[LABELS])
+    about = {
+        "nCount_RNA": 500,
+        "percent.mt": 0.3,
+        "donor_id": 7,
+        "x": -1.5,
+        "pANN": 0.1,
+        "reads": 9000,
+    }
+    with pytest.warns(UserWarning, match="'x', 'pANN', 'reads' are unlike the genes'"):
+        model = cells.fit(table.assign(**about), LABELS, **QUICK)
+    assert model.recipe.genes == [table.columns[:-2].tolist()]
+    assert_same(
+        model.annotate(table.assign(**about)), cells.fit(table, LABELS, **QUICK).annotate(table)
+    )
 
 
 @pytest.mark.parametrize("query_by_genes", [False, True])

@@ -113,6 +113,7 @@ WRONG = {
     "log of logs": lambda data: logged(data).X.log1p(),
     "over each gene's sd": per_gene,
     "genes out of order": lambda data: logged(data).X[:, ::-1],
+    "a pseudocount inside the log": lambda data: np.log2(100 * (data.X.toarray() + 0.5)),
     "a block of logs": mixed(slice(70, 95)),
     "logs among counts": mixed(slice(None, None, 4)),
     "counts among logs": mixed(slice(25, None)),
@@ -126,6 +127,11 @@ def test_another_scale_is_refused(annotator, fault, made, values):
     data = made(tissue(300, 1))
     with pytest.raises(ValueError, match=r"The values, from .* Give counts or their logs"):
         annotator.annotate(with_values(data, WRONG[fault](data)), values=values)
+
+
+def test_a_nearly_empty_droplet_is_unassigned(annotator):
+    labels = annotator.annotate(tissue(30, 1, depth=0.003))
+    assert set(labels["label"]) == {"Unassigned"}
 
 
 def test_square_roots_are_not_taken_for_logs(annotator):

@@ -63,6 +63,8 @@ def test_an_output_of_another_kind_or_that_was_worked_on_is_kept(model, capsys):
     assert_refused("check write model.npz", "--force", capsys)
     cells.annotate(model, "cells.h5ad", "l.csv")
     assert_refused("explain model.npz --out l.csv", "--force", capsys)
+    pd.read_csv("l.csv").assign(checked=range(100)).to_csv("l.csv", index=False)
+    assert_refused(COMMANDS["l.csv"], "--force", capsys)
     cells.annotate(model, "cells.h5ad", "l.h5ad")
     anndata.read_h5ad("l.h5ad").write_h5ad("l.h5ad")
     assert_refused(COMMANDS["l.h5ad"], "--force", capsys)

@@ -53,7 +53,10 @@ class Coverage:
             self._unmeasured |= gaps.any(axis=0)
             lost = (gaps | self._lacking) @ self._shares
             if max(0.0, 1 - lost.max()) < self._least:
-                subject = f"The cell {str(names[lost.argmax()])!r} has NaN for some genes, so it"
+                subject = (
+                    f"The cell {str(names[lost.argmax()])!r} has NaN or blanks. If they mean zero, "
+                    "write 0. As they are, it"
+                )
                 raise self._refusal(subject, gaps[lost.argmax()] | self._lacking, None)
 
     def warn(self) -> None:

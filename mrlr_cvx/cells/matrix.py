@@ -84,6 +84,7 @@ class Cells:
         is_measured = np.ones(len(self.var), dtype=bool)
         for span in self.chunks():
             is_measured[without_unmeasured(self.rows(span))[1].indices] = False
+        describe_gaps(~is_measured)
         return self.only(is_measured)
 
     def only(self, kept: Mask) -> "Cells":
@@ -94,6 +95,16 @@ class Cells:
             return replace(self, X=self.X.loc[:, kept], var=self.var[kept])
         columns = np.flatnonzero(kept) if self.columns is None else self.columns[kept]
         return replace(self, var=self.var[kept], columns=columns)
+
+
+def describe_gaps(is_unmeasured: Mask) -> str:
+    """It refuses gaps in nearly every gene, which are blanks for zeros and no outer join."""
+    gaps = (
+        f"{is_unmeasured.sum():,} of {len(is_unmeasured):,} genes have no value (NaN) in some cells"
+    )
+    if is_unmeasured.mean() > 0.9:
+        raise ValueError(f"{gaps}. If that means zero, write 0.")
+    return gaps
 
 
 def without_unmeasured(block: Any) -> tuple[Any, Any]:

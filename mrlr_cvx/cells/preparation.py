@@ -132,7 +132,8 @@ class Preparation:
             linear = self.scale.linear_rows(shared)
             libraries = self._profiles.libraries(linear, self._match.gather(unmeasured))
         values = log_normalised(self.scale.linear_rows(values), libraries, self._recipe.target_sum)
-        return Block(values, gaps, np.diff(shared.indptr) == 0)
+        fewest = self._recipe.fewest_genes(self._match.found.mean())
+        return Block(values, gaps, np.diff(shared.indptr) < fewest)
 
     def sample(self, wanted: Match) -> Block:
         """The sampled cells, for a recipe that uses values as they are."""

@@ -18,6 +18,7 @@ class Recipe:
         a cell's sum over `genes`. None if values are used as they are.
     genes : each naming of the genes
     profiles : for each class, each gene's mean share of a library, or with no target its mean value
+    n_detected : the genes detected in a typical cell, or 0 if that is not known
     """
 
     kind: Kind
@@ -25,6 +26,11 @@ class Recipe:
     target_sum: float | None
     genes: list[list[str]]
     profiles: Floats
+    n_detected: int
+
+    def fewest_genes(self, share_found: float) -> float:
+        """A cell with fewer is an empty droplet, which the model would still label surely."""
+        return max(1.0, min(50.0, 0.05 * self.n_detected * share_found))
 
     def describe(self) -> str:
         taken_as = self.taken_as or DESCRIPTIONS[self.kind]

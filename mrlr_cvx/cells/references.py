@@ -11,7 +11,7 @@ from scipy import sparse
 from mrlr_cvx.arrays import Indices, Mask
 from mrlr_cvx.cells.genes import Match, match_genes, names_of
 from mrlr_cvx.cells.last_check import LastCheck, other_units
-from mrlr_cvx.cells.matrix import Cells, without_unmeasured
+from mrlr_cvx.cells.matrix import Cells, describe_gaps, without_unmeasured
 from mrlr_cvx.cells.preparation import check_range, refusal, rows_as_they_are
 from mrlr_cvx.cells.profiles import Profiles, class_means
 from mrlr_cvx.cells.quality import WHOLE_TRANSCRIPTOME, Quality, measure_quality, mitochondrial
@@ -63,12 +63,22 @@ def label_columns(
 
 def _recognise(cells: Cells, stated: Statement, may_be_plain: bool) -> tuple[Cells, Scale]:
     """The reference's scale, and its cells without any columns that only describe them."""
-    genes = cells.only(~describe_cells(cells)) if cells.is_table else cells
+    by_name, by_value = (
+        describe_cells(cells) if cells.is_table else np.zeros((2, len(cells.var)), bool)
+    )
+    genes = cells.only(~(by_name | by_value))
     sample = without_unmeasured(genes.sample)[0]
     [scale, *_] = possible_scales(sample, sample, stated, cells.log_base)
     if may_be_plain and stated == Statement() and _is_plain(scale, sample, cells.is_table):
         scale = Scale("as-is")
-    return (cells if scale.kind == "as-is" else genes), scale
+    if scale.kind == "as-is":
+        return cells, scale
+    if by_value.any():
+        odd = listing(cells.var.index[by_value])
+        warnings.warn(
+            f"The values of {odd} are unlike the genes', so they are left out.", stacklevel=4
+        )
+    return genes, scale
 
 
 def _is_plain(scale: Scale, sample: Any, is_table: bool) -> bool:
@@ -149,7 +159,7 @@ def _as_they_are(
     rows = np.flatnonzero(labels.notna())
     X = np.vstack(parts)[rows]
     profiles = class_means(X, pd.factorize(labels.iloc[rows], sort=True)[0])
-    return Prepared(Recipe(scale.kind, str(scale), None, genes, profiles), X, rows)
+    return Prepared(Recipe(scale.kind, str(scale), None, genes, profiles, 0), X, rows)
 
 
 class _Expression:
@@ -203,15 +213,14 @@ def _normalised(
     X = log_normalised(X if measured.all() else X[:, measured], libraries, target)
     taken_as = " and ".join(dict.fromkeys(str(part.scale) for part in parts))
     genes, shares = _only(genes, np.flatnonzero(measured)), shares[:, measured].astype(np.float32)
-    return Prepared(Recipe(scale.kind, taken_as, target, genes, shares), X, rows)
+    n_detected = int(np.median(np.diff(X.indptr)))
+    return Prepared(Recipe(scale.kind, taken_as, target, genes, shares, n_detected), X, rows)
 
 
 def _measured(is_unmeasured: Mask, names: list[str]) -> Mask:
     """An outer join leaves NaN in the genes that some of the cells were not measured on."""
     if is_unmeasured.any():
-        gaps = f"{is_unmeasured.sum():,} of {len(names):,} genes have no value (NaN) in some cells"
-        if is_unmeasured.mean() > 0.9:
-            raise ValueError(f"{gaps}. If that means zero, write 0.")
+        gaps = describe_gaps(is_unmeasured)
         shown = listing(np.compress(is_unmeasured, names), 3)
         warnings.warn(f"{gaps}, and are left out: {shown}.", stacklevel=5)
     return ~is_unmeasured

@@ -1,5 +1,6 @@
 """Joining a table of labels to the cells: by name, or by order where there are no names."""
 
+import warnings
 from collections.abc import Collection
 from itertools import product
 
@@ -11,7 +12,7 @@ from mrlr_cvx.cells.matrix import Cells
 from mrlr_cvx.cells.names import are_numbers, count_rows, namings, without_spelling
 from mrlr_cvx.files import PathLike
 from mrlr_cvx.messages import option
-from mrlr_cvx.tables import read_table
+from mrlr_cvx.tables import as_labels, holds_ids, read_table
 
 
 def with_labels(cells: Cells, path: PathLike, columns: Collection[str]) -> pd.DataFrame:
@@ -19,11 +20,17 @@ def with_labels(cells: Cells, path: PathLike, columns: Collection[str]) -> pd.Da
     sheet = read_table(path, columns)
     wanted = sheet.loc[:, sheet.columns.str.casefold().isin([name.casefold() for name in columns])]
     ours, theirs = namings(cells.obs, columns), namings(sheet, columns)
+    numbers = _whole_numbers(sheet.drop(columns=wanted.columns))
+    if not _is_a_run(ours[0]):  # Ids that are the cells' own name them, whatever their header.
+        theirs += [names for names in numbers.values() if ours[0].isin(names).all()]
     pair = _best_pair(ours, theirs)
+    if pair is None or all(map(_is_a_run, pair)):
+        _refuse_unmatched_ids(sheet, numbers, path)
     if pair is not None:
         rows = _rows_by_name(*pair, wanted, path)
     elif len(sheet) == len(cells.obs) and _has_only_order(ours, theirs):
         rows = np.arange(len(sheet))
+        warnings.warn(f"{path} does not name the cells, so it is joined by order.", stacklevel=2)
     else:
         hint = "Name the cells in the same way in both."
         if len(sheet) == len(cells.var):
@@ -35,6 +42,24 @@ def with_labels(cells: Cells, path: PathLike, columns: Collection[str]) -> pd.Da
     labels = sheet.reset_index(drop=True).reindex(rows).set_axis(cells.obs.index)
     is_replaced = cells.obs.columns.astype(str).str.casefold().isin(sheet.columns.str.casefold())
     return pd.concat([labels, cells.obs.loc[:, ~is_replaced]], axis=1)
+
+
+def _whole_numbers(sheet: pd.DataFrame) -> dict[str, pd.Index]:
+    columns = {name: pd.Index(as_labels(column).fillna("")) for name, column in sheet.items()}
+    return {name: values for name, values in columns.items() if are_numbers(values)}
+
+
+def _refuse_unmatched_ids(
+    sheet: pd.DataFrame, numbers: dict[str, pd.Index], path: PathLike
+) -> None:
+    """Ids that are out of order show that the sheet has been sorted, so its order is no guide."""
+    for name, values in numbers.items():
+        are_ids = holds_ids(sheet[name]) and values.nunique() > max(10, len(values) / 50)
+        if (are_ids or count_rows(values)) and not _rises(values):
+            raise ValueError(
+                f"The ids in the column {name!r} of {path} do not match the cells' names, and are "
+                "out of order. Give the cells' names in a column headed cell_id."
+            )
 
 
 def _best_pair(ours: list[pd.Index], theirs: list[pd.Index]) -> tuple[pd.Index, pd.Index] | None:

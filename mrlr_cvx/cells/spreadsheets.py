@@ -55,12 +55,23 @@ def _full_at_the_edges(by_gene: pd.DataFrame) -> Mask:
     return np.asarray(outer & (n_columns > outer.sum() + 5 and filled[~outer].max() < 0.9))
 
 
-def describe_cells(cells: Cells) -> Mask:
-    """The columns of a table of genes that are no genes, by their names or by their values."""
-    names, sample = cells.var.index, cells.sample
-    found = _named(_ABOUT_CELLS, names) | np.fromiter(map(is_id_header, names), bool)
-    # A few columns that are negative, or not whole, among others that are: scores or coordinates.
-    for is_odd in (sample.data < 0, np.abs(sample.data - np.round(sample.data)) > 1e-3):
-        odd = np.unique(sample.indices[is_odd])
-        found[odd] |= len(odd) <= 0.02 * len(np.unique(sample.indices))
-    return np.asarray(found)
+def describe_cells(cells: Cells) -> tuple[Mask, Mask]:
+    """The columns of a table of genes that are no genes by their names, and by their values."""
+    names = cells.var.index
+    by_name = _named(_ABOUT_CELLS, names) | np.fromiter(map(is_id_header, names), bool)
+    X = np.nan_to_num(cells.sample.toarray()) * ~by_name
+    is_set, is_whole = X != 0, (np.abs(X - np.round(X)) < 1e-3).all(axis=0)
+    is_used = is_set.any(axis=0)
+    lowest_gene = np.where(is_set & ~is_set.all(axis=0), X, np.inf).min(axis=1, keepdims=True)
+    signs = (
+        (X < 0).any(axis=0),  # coordinates
+        ~is_whole,  # scores among counts
+        is_whole
+        & (is_set.mean(axis=0) > 0.5)
+        & (2 * is_whole[is_used].sum() < is_used.sum()),  # an age among logs
+        (is_set & (lowest_gene > X)).mean(axis=0) > 0.5,  # a score that is less than one count
+        (X.sum(axis=1, keepdims=True) < 2 * X).mean(axis=0) > 0.9,  # a number of reads
+    )
+    # A sign marks a column as odd only if few columns show it.
+    by_value = [sign & (sign.sum() <= 0.02 * is_used.sum()) for sign in signs]
+    return by_name, np.asarray(np.any(by_value, axis=0))

@@ -16,7 +16,7 @@ from mrlr_cvx.hierarchy.sets import Hierarchy
 from mrlr_cvx.models.classifier_cv import MultiresolutionClassifierCV
 
 FORMAT, VERSION = "mrlr-cvx model", 2
-_RECIPE = ("kind", "taken_as", "target_sum", "genes")
+_RECIPE = ("kind", "taken_as", "target_sum", "genes", "n_detected")
 _FORMAT_1_RECIPE = ("kind", "target_sum", "whole_library", "genes")
 _CERTIFICATE = (
     "gamma", "lam", "objective", "gap", "kkt_residual", "converged", "n_iter", "model_size",
@@ -108,7 +108,9 @@ def _restore(description: dict[str, Any], arrays: dict[str, Any]) -> CellModel:
     recipe: Recipe
     if is_format_1:
         arrays["profiles"] = arrays["shares"][None]
-        recipe = Format1Recipe(**description["recipe"], taken_as="", profiles=arrays["profiles"])
+        recipe = Format1Recipe(
+            **description["recipe"], taken_as="", n_detected=0, profiles=arrays["profiles"]
+        )
     else:
         recipe = Recipe(**description["recipe"], profiles=arrays["profiles"])
     K, p = len(classes), len(arrays["selected"])

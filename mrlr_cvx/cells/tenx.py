@@ -10,6 +10,7 @@ import scipy.io
 from scipy import sparse
 
 from mrlr_cvx.cells.matrix import reading
+from mrlr_cvx.cells.names import count_rows
 from mrlr_cvx.inputs import check_sparse
 from mrlr_cvx.messages import listing, option
 from mrlr_cvx.tables import read_lines
@@ -56,13 +57,13 @@ def _only_matrix(folder: Path) -> Path:
 
 
 def _names(path: Path, counts: tuple[int, ...]) -> pd.DataFrame:
-    """R may add quotes, a header, and row numbers."""
+    """R and pandas may add quotes, a header, and row numbers."""
     lines = pd.Series([line for line in read_lines(path) if line.strip()], dtype=object)
     if len(lines) not in counts and len(lines) - 1 in counts:
         lines = lines[1:]
     names = lines.str.replace(r'" "|,', "\t", regex=True).str.split("\t", expand=True).fillna("")
     names = names.apply(lambda column: column.str.strip(' "'))
-    is_numbered = names.shape[1] > 1 and list(names[0]) == [str(i + 1) for i in range(len(names))]
+    is_numbered = names.shape[1] > 1 and count_rows(pd.Index(names[0]))
     return names.iloc[:, int(is_numbered) :]
 
 

@@ -20,7 +20,7 @@ Kind = Literal["counts", "log", "transformed", "scaled", "as-is"]
 DESCRIPTIONS: dict[Kind, str] = {
     "counts": "counts",
     "log": "log-normalised",
-    "transformed": "transformed (neither counts nor their logs)",
+    "transformed": "transformed (neither counts nor logs of 1 + x)",
     "scaled": "scaled (some are negative)",
     "as-is": "plain measurements",
 }
@@ -96,12 +96,17 @@ class Steps:
             & (ties[1] >= 3)
             & (ties.sum(axis=0) > sizes / 4)
         )
+        # With a pseudocount inside the log, no value is zero, and the lowest stands for no count.
+        is_full = (sizes == np.count_nonzero(np.bincount(block.indices))) & (len(sizes) > 4)
+        self._has_floor = is_full & (ties[0] >= np.maximum(10, sizes / 4)) & (ties[1] > 0)
+        self.discrete |= self._has_floor
         self._first, self._second = np.where(self.discrete, lowest, 1.0)
 
     def misfit(self, scale: Scale) -> Floats:
         """How far the second is from twice the first, or in a small panel three times."""
         ratio = scale.linear(self._second) / scale.linear(self._first)
-        return np.asarray(np.minimum(np.abs(ratio / 2 - 1), np.abs(ratio / 3 - 1)))
+        misfit = np.minimum(np.abs(ratio / 2 - 1), np.abs(ratio / 3 - 1))
+        return np.where(self._has_floor, np.inf, misfit)
 
     def contradict(self, scale: Scale) -> Mask:
         """The discrete cells whose misfit neither noise nor rounding explains."""

@@ -17,7 +17,7 @@ from mrlr_cvx.cells.model import CellModel
 from mrlr_cvx.cells.sources import Source, as_source, files_of, format_of, open_cells, read_whole
 from mrlr_cvx.cells.storage import load
 from mrlr_cvx.files import PathLike, atomically, check_destination
-from mrlr_cvx.tables import has_header, write_table
+from mrlr_cvx.tables import has_header, read_lines, write_table
 
 # anndata drops this attribute when it saves, so a copy that a user has worked on is no longer ours.
 _MARK = "mrlr-cvx-labels"
@@ -46,11 +46,21 @@ def annotate(
                 f"The output must be a .csv, .tsv or .h5ad file, not {Path(out).name}."
             )
         inputs = [*files_of(source), *([model] if isinstance(model, str | os.PathLike) else [])]
-        check_destination(out, _is_marked if is_h5ad else has_header(*RESERVED), inputs, force)
+        check_destination(out, _is_marked if is_h5ad else _is_table_of_labels, inputs, force)
     labels = (model if isinstance(model, CellModel) else load(model)).annotate(source, **options)
     if out is not None:
         _write_h5ad(source, labels, out) if is_h5ad else write_table(labels, out)
     return labels
+
+
+def _is_table_of_labels(path: Path) -> bool:
+    """As we write it: each further column is a level, of which the last is `fine_label` itself."""
+    if not has_header(*RESERVED)(path):
+        return False
+    separator = read_lines(path, 1)[0][len(RESERVED[0])]
+    table = pd.read_csv(path, sep=separator, dtype=str, na_filter=False)
+    levels = table.iloc[:, len(RESERVED) :].assign(fine_label=table["fine_label"]).drop_duplicates()
+    return bool(levels["fine_label"].is_unique and table["fine_label"].equals(table.iloc[:, -1]))
 
 
 def _is_marked(path: Path) -> bool:

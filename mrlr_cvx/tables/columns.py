@@ -15,7 +15,7 @@ MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "NULL"]
 _LIKE_A_NUMBER = r"\W{0,2}\d[\d\W]*(?:[eE]\W?\d+)?"
 _ID_HEADER = re.compile(
     r"(?i:|_?index|unnamed: \d+|(cell|gene|sample|row|entrez(gene)?)[\W_]?(id|number|no)?"
-    r"|(.*[\W_])?(id|barcode|name)s?)|.*[a-z](Id|ID)"
+    r"|barcodes|names|(.*[\W_])?(id|barcode|name)|.*[\W_](id|barcode|name)s)|.*[a-z](Id|ID)"
 )
 
 
