@@ -52,7 +52,7 @@ class PathSolver:
         self._problem.penalty.check(gamma)
         if gamma >= self.gamma_max:
             null = self._certifier.certify(self._null.point, gamma, self.tol)
-            return self._solution(null, self.null_status)
+            return self._solution(null, "converged" if null.gap <= self.tol else self.null_status)
         self._approach(gamma)
         certificate, status = self._solver.minimise_if_possible(
             self._start(gamma), gamma, self.tol, self._allows_float32(gamma)
