@@ -21,15 +21,18 @@ import mrlr_cvx
 ACCURACY = 1e-5
 # Each solver's ladder of tolerances starts here, and descends by factors of √10.
 LOOSEST = {"fista": 1e-2, "adelie": 1e-7, "glmnet": 1e-7, "clarabel": 1e-3, "scs": 1e-3}
+MULTITASK = {"scikit-learn": 1e-2, "celer": 1e-2, "skglm": 1e-1}  # These take only squares.
+LOOSEST |= MULTITASK
 
 
 class Judge:
     """The worst relative excess over a path, by the reference's objective."""
 
     def __init__(self, workload, gammas):
-        self._instance = make_instance(workload.X, workload.y, [], 0.0, 0.0, None, None, None)
+        problem = (workload.X, workload.y, [])
+        self._instance = make_instance(*problem, 0.0, 0.0, loss=workload.loss)
         self._gammas = gammas
-        path = mrlr_cvx.solve_path(workload.X, workload.y, [], gammas, 0.0, tol=1e-6, n_jobs=-1)
+        path = mrlr_cvx.solve_path(*problem, gammas, 0.0, loss=workload.loss, tol=1e-6, n_jobs=-1)
         self._optimum = self._objectives((fit.beta, fit.intercept) for fit in path)
 
     def _objectives(self, fits):
@@ -56,19 +59,23 @@ def descend(solver, command, folder, judge, limit):
         if excess <= ACCURACY:
             return
         # Skip rungs that would fail even if the excess fell in proportion to the tolerance.
-        rungs = 1 if solver == "fista" else int(2 * math.log10(min(excess / ACCURACY, 1e3)))
+        skips = solver != "fista" and solver not in MULTITASK  # Their excess can fall faster.
+        rungs = int(2 * math.log10(min(excess / ACCURACY, 1e3))) if skips else 1
         tol /= math.sqrt(10) ** max(1, rungs)
 
 
 def time_workload(name, arguments, commands):
     workload = WORKLOADS[name](arguments.data)
-    gammas = mrlr_cvx.gamma_max(workload.X, workload.y, [], 0.0) * np.geomspace(1, 0.01, 100)
+    top = mrlr_cvx.gamma_max(workload.X, workload.y, [], 0.0, loss=workload.loss)
+    gammas = top * np.geomspace(1, 0.01, 100)
     judge, limit = Judge(workload, gammas), arguments.limit
-    is_small = math.prod(workload.X.shape) * (workload.y.max() + 1) <= MAX_ENTRIES
+    is_small = math.prod(workload.X.shape) * workload.n_outputs <= MAX_ENTRIES
     with tempfile.TemporaryDirectory() as folder:
         solvers.write_problem(Path(folder), workload, gammas)
         for solver, command in commands.items():
             if solver in ("clarabel", "scs") and not is_small:
+                continue
+            if solver in MULTITASK and workload.loss != "squares":
                 continue
             for tol, seconds, excess in descend(solver, command, Path(folder), judge, limit):
                 yield {
@@ -128,6 +135,7 @@ def main():
     )
     parser.add_argument("--adelie", help="a Python that has adelie")
     parser.add_argument("--glmnet", help="an Rscript that has glmnet")
+    parser.add_argument("--multitask", help="a Python that has scikit-learn, celer and skglm")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS)
     parser.add_argument("--limit", type=float, default=600, help="seconds allowed for one path")
     parser.add_argument(
@@ -142,11 +150,13 @@ def main():
         "fista": [*ours, "fista"],
         "adelie": [arguments.adelie, peers / "adelie_path.py"],
         "glmnet": [arguments.glmnet, peers / "glmnet_path.R"],
+        **{name: [arguments.multitask, peers / "multitask_path.py", name] for name in MULTITASK},
         "scs": [*ours, "scs"],
         "clarabel": [*ours, "clarabel"],
     }
     commands = {solver: command for solver, command in commands.items() if command[0]}
     synthetic = ["simulation-100", "simulation-1000", "stand-in"]
+    synthetic += [name for name in WORKLOADS if name.startswith("squares")]
     runs = []
     for name in arguments.workloads or (WORKLOADS if arguments.data else synthetic):
         for run in time_workload(name, arguments, commands):

@@ -15,8 +15,11 @@ ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NU
 def write_problem(folder, workload, gammas):
     """Raw arrays, which Python and R both read with no other package. X goes by columns."""
     X = workload.X
-    np.int32([*X.shape, workload.y.max() + 1]).tofile(folder / "shape")
-    np.int32(workload.y).tofile(folder / "y")
+    np.int32([*X.shape, workload.n_outputs]).tofile(folder / "shape")
+    if workload.loss == "squares":
+        workload.y.T.tofile(folder / "responses")
+    else:
+        np.int32(workload.y).tofile(folder / "y")
     gammas.tofile(folder / "gammas")
     if sparse.issparse(X):
         X = sparse.csc_array(X)

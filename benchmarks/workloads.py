@@ -10,6 +10,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import StandardScaler
 
 from mrlr_cvx.models.simulation import simulate
+from mrlr_cvx.random_rows import autoregressive_rows
 
 # The blood hierarchy of Molstad and Motwani: 28 types in 11 sets, the last four types in none.
 BLOOD_SETS = [
@@ -32,6 +33,14 @@ class Workload:
     X: object
     y: np.ndarray
     sets: list
+
+    @property
+    def loss(self):
+        return "squares" if self.y.ndim == 2 else "multinomial"
+
+    @property
+    def n_outputs(self):
+        return self.y.shape[1] if self.y.ndim == 2 else self.y.max() + 1
 
 
 def simulation(n_features):
@@ -110,6 +119,18 @@ def atlas(n_cells, n_genes=2000, filled=0.05):
     return Workload(X, y, BLOOD_SETS)
 
 
+def responses(X, n_active, n_responses=10):
+    """Y = X beta + noise, where the noise has a third of the signal's variance."""
+    rng = np.random.default_rng(0)
+    active = rng.choice(X.shape[1], n_active, replace=False)
+    signal = X[:, active] @ rng.normal(size=(n_active, n_responses))
+    return Workload(X, signal + rng.normal(0, signal.std(axis=0) / np.sqrt(3), signal.shape), [])
+
+
+def correlated(n_rows, n_features):
+    return autoregressive_rows(n_rows, n_features, 0.7, np.random.default_rng(1))
+
+
 WORKLOADS = {
     "simulation-100": lambda data: simulation(100),
     "simulation-1000": lambda data: simulation(1000),
@@ -120,4 +141,7 @@ WORKLOADS = {
     "zeisel": lambda data: cells(data / "brain_zeisel.h5ad", ["level1", "level2"], 1000),
     "newsgroups": lambda data: newsgroups(data / "newsgroups20.h5ad"),
     "stand-in": lambda data: blood_stand_in(),
+    "squares-tall": lambda data: responses(correlated(20_000, 300), 50),
+    "squares-wide": lambda data: responses(correlated(300, 5000), 30),
+    "squares-sparse": lambda data: responses(atlas(10_000, 5000, 0.02).X.astype(np.float64), 200),
 }

@@ -11,12 +11,14 @@ X <- if (file.exists(path("rows"))) {
 } else {
   matrix(read("values", "double"), shape[1], shape[2])
 }
-y <- factor(read("y", "integer"))
+is_squares <- file.exists(path("responses"))
+y <- if (is_squares) matrix(read("responses", "double"), shape[1]) else factor(read("y", "integer"))
 glmnet.control(fdev = 0, devmax = 1, mxit = 1e6)
 
 cat("ready\n"); flush(stdout())
 seconds <- system.time(fit <- suppressWarnings(glmnet(
-  X, y, family = "multinomial", type.multinomial = "grouped", standardize = FALSE,
+  X, y, family = if (is_squares) "mgaussian" else "multinomial",
+  type.multinomial = "grouped", standardize = FALSE,
   lambda = read("gammas", "double"), thresh = as.numeric(arguments[2]), maxit = 1e8
 )))[["elapsed"]]
 cat(seconds, "\n"); flush(stdout())
