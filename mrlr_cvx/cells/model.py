@@ -1,7 +1,8 @@
-"""A fitted annotator: its classifier, its recipe, and what was measured while it was fitted."""
+"""A fitted annotator: its coefficients, its recipe, and what was measured while it was fitted."""
 
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from mrlr_cvx.cells.sources import open_cells
 from mrlr_cvx.cells.values import Statement, Values
 from mrlr_cvx.messages import option, suggestion
 from mrlr_cvx.models.classifier_cv import MultiresolutionClassifierCV
+from mrlr_cvx.models.tuned_fit import TunedFit
 from mrlr_cvx.tables import as_labels, find_column
 
 if TYPE_CHECKING:
@@ -30,14 +32,14 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, eq=False, repr=False)
 class CellModel:
     """
-    classifier : fitted to the prepared values of the selected genes, which are its features
+    fit : of the prepared values of the selected genes, which are its features
     selected, means : those genes' positions in the recipe, and their mean prepared values
     levels : for each level, coarsest first, its name for each class
     accuracy, confusion : by cross-validation, for each level and for the classes
     counts : the numbers of cells that were used, had only a coarse label, or were left out
     """
 
-    classifier: MultiresolutionClassifierCV
+    fit: TunedFit
     recipe: Recipe
     selected: Indices
     means: Floats
@@ -45,6 +47,10 @@ class CellModel:
     accuracy: dict[str, float]
     confusion: pd.DataFrame
     counts: dict[str, int]
+
+    @cached_property
+    def classifier(self) -> MultiresolutionClassifierCV:
+        return self.fit.as_classifier()
 
     def genes(self) -> pd.DataFrame:
         """The selected genes by resolution: see `MultiresolutionClassifier.feature_resolution`."""
@@ -54,11 +60,7 @@ class CellModel:
         """The selected genes that a query lacks, each with its share of the model's weight."""
         with open_cells(query) as cells:
             match = match_genes(self.recipe.genes, names_of(cells.fully_measured().var))
-        return Coverage(self.genes(), self._names, 0.0).of(~match.found[self.selected])
-
-    @property
-    def _names(self) -> list[str]:
-        return [self.recipe.genes[0][j] for j in self.selected]
+        return Coverage(self.genes(), self.fit.features, 0.0).of(~match.found[self.selected])
 
     def _bound(
         self, cells: Cells, stated: Statement, coverage: Coverage
@@ -88,7 +90,7 @@ class CellModel:
         X = self._features(preparation.sample(wanted), wanted.found)
         is_format_1 = isinstance(self.recipe, Format1Recipe)
         profiles = self.means[None] if is_format_1 else self.recipe.profiles[:, self.selected]
-        if finding := other_units(X, profiles, self.classifier.scale_, self._names):
+        if finding := other_units(X, profiles, self.fit.scale, self.fit.features):
             raise ValueError(
                 f"{finding}. This model uses values as they are, so give them in the same units. "
                 f"If they are counts, fit again with {option('--values counts', 'values=')}."
@@ -114,9 +116,9 @@ class CellModel:
         """
         if not (0 < threshold <= 1 and 0 <= min_coverage <= 1):
             raise ValueError("The threshold and the least coverage are shares, between 0 and 1.")
-        model, stated = self.classifier, Statement(values, log_base)
-        labeller, parts = Labeller(model.classes_.tolist(), model.sets_, self.levels), []
-        coverage = Coverage(self.genes(), self._names, min_coverage)
+        fit, stated = self.fit, Statement(values, log_base)
+        labeller, parts = Labeller(fit.classes, fit.sets, self.levels), []
+        coverage = Coverage(self.genes(), self.fit.features, min_coverage)
         with open_cells(query, [within] if within else []) as cells:
             known = (
                 as_labels(cells.obs[find_column(within, cells.obs.columns)], [UNASSIGNED])
@@ -129,7 +131,7 @@ class CellModel:
             for span in cells.chunks():
                 block = preparation.rows(span, wanted)
                 coverage.check_cells(block.unmeasured, cells.obs.index[span])
-                z = self._features(block, wanted.found) @ model.coef_.T + model.intercept_
+                z = self._features(block, wanted.found) @ fit.coef.T + fit.intercept
                 if known is not None:
                     z[~labeller.allowed(known.iloc[span])] = -np.inf
                 P = np.where(block.is_empty[:, None], np.nan, softmax(z, axis=1))
@@ -171,7 +173,7 @@ class CellModel:
         return plot_expression(
             pd.Series(column[is_measured], name=gene),
             labels[is_measured],
-            self.classifier.hierarchy_,
+            self.fit.hierarchy,
             ax,
         )
 

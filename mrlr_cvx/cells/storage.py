@@ -13,15 +13,11 @@ from mrlr_cvx.cells.model import CellModel
 from mrlr_cvx.cells.recipe import Recipe
 from mrlr_cvx.files import PathLike, atomically, check_destination
 from mrlr_cvx.hierarchy.sets import Hierarchy
-from mrlr_cvx.models.classifier_cv import MultiresolutionClassifierCV
+from mrlr_cvx.models.tuned_fit import FIGURES, TunedFit
 
 FORMAT, VERSION = "mrlr-cvx model", 2
-_RECIPE = ("kind", "taken_as", "target_sum", "genes", "n_detected")
+_RECIPE: tuple[str, ...] = ("kind", "taken_as", "target_sum", "genes", "n_detected")
 _FORMAT_1_RECIPE = ("kind", "target_sum", "whole_library", "genes")
-_CERTIFICATE = (
-    "gamma", "lam", "objective", "gap", "kkt_residual", "converged", "n_iter", "model_size",
-    "best_index",
-)  # fmt: skip
 
 
 def is_model(path: PathLike) -> bool:
@@ -31,25 +27,25 @@ def is_model(path: PathLike) -> bool:
 def save(model: CellModel, path: PathLike, *, force: bool = False) -> None:
     """A file that is not a model is replaced only by `force`. A model keeps its file format."""
     check_destination(path, is_model, force=force)
-    fit, recipe = model.classifier, model.recipe
+    fit, recipe = model.fit, model.recipe
     version, fields = VERSION, _RECIPE
     profiles: dict[str, Any] = {"profiles": recipe.profiles}
     if isinstance(recipe, Format1Recipe):
         version, fields, profiles = 1, _FORMAT_1_RECIPE, {"shares": recipe.profiles[0]}
-    certificate = {name: getattr(fit, f"{name}_") for name in _CERTIFICATE}
+    gap = fit.figures["gap"]
     description = {
         "format": FORMAT,
         "version": version,
-        "classes": fit.classes_.tolist(),
-        "rare_classes": fit.rare_classes_.tolist(),
+        "classes": fit.classes,
+        "rare_classes": fit.rare_classes,
         "sets": [
-            {"name": name, "classes": members, "weight": fit.hierarchy_.weights[name]}
-            for name, members in fit.hierarchy_.sets.items()
+            {"name": name, "classes": members, "weight": fit.hierarchy.weights[name]}
+            for name, members in fit.hierarchy.sets.items()
         ],
         "levels": model.levels,
         "recipe": {name: getattr(recipe, name) for name in fields},
-        "certificate": certificate | {"gap": fit.gap_ if np.isfinite(fit.gap_) else None},
-        "cv_results": fit.cv_results_.to_dict("list"),
+        "certificate": fit.figures | {"gap": gap if np.isfinite(gap) else None},
+        "cv_results": fit.cv_results.to_dict("list"),
         "accuracy": model.accuracy,
         "counts": model.counts,
     }
@@ -57,9 +53,9 @@ def save(model: CellModel, path: PathLike, *, force: bool = False) -> None:
         np.savez_compressed(
             stream,
             description=np.frombuffer(json.dumps(description).encode(), np.uint8),
-            coef=fit.coef_,
-            intercept=fit.intercept_,
-            scale=fit.scale_,
+            coef=fit.coef,
+            intercept=fit.intercept,
+            scale=fit.scale,
             means=model.means,
             selected=model.selected,
             confusion=model.confusion.to_numpy(),
@@ -125,22 +121,13 @@ def _restore(description: dict[str, Any], arrays: dict[str, Any]) -> CellModel:
         weights={entry["name"]: entry["weight"] for entry in sets},
         classes=classes,
     )
-    fit = MultiresolutionClassifierCV(hierarchy)
-    fitted = {name: description["certificate"][name] for name in _CERTIFICATE} | {
-        "classes": np.array(classes, dtype=object),
-        "rare_classes": np.array(description["rare_classes"], dtype=object),
-        "hierarchy": hierarchy,
-        "sets": hierarchy.index_sets(classes),
-        "coef": arrays["coef"],
-        "intercept": arrays["intercept"],
-        "scale": arrays["scale"],
-        "support": np.ones(p, dtype=bool),
-        "n_features_in": p,
-        "feature_names_in": np.array(recipe.genes[0], dtype=object)[arrays["selected"]],
-        "cv_results": pd.DataFrame(description["cv_results"]),
-    }
-    for name, value in fitted.items():
-        setattr(fit, f"{name}_", np.inf if name == "gap" and value is None else value)
+    figures = {name: description["certificate"][name] for name in FIGURES}
+    fit = TunedFit(
+        hierarchy, classes, description["rare_classes"],
+        [recipe.genes[0][j] for j in arrays["selected"]], arrays["coef"], arrays["intercept"],
+        arrays["scale"], figures | {"gap": np.inf if figures["gap"] is None else figures["gap"]},
+        pd.DataFrame(description["cv_results"]),
+    )  # fmt: skip
     return CellModel(
         fit, recipe, arrays["selected"], arrays["means"], description["levels"],
         description["accuracy"], pd.DataFrame(arrays["confusion"], classes, classes),

@@ -26,6 +26,7 @@ from mrlr_cvx.hierarchy.label_table import LabelTable
 from mrlr_cvx.hierarchy.sets import Hierarchy
 from mrlr_cvx.messages import listing, option, suggestion
 from mrlr_cvx.models.classifier_cv import MultiresolutionClassifierCV
+from mrlr_cvx.models.tuned_fit import TunedFit
 from mrlr_cvx.tables import as_labels, find_column
 
 _N_GENES, _GENES_A_CLASS = 600, 6
@@ -130,9 +131,9 @@ def fit(
     }
     is_class = np.isin(np.unique(y), classifier.classes_)
     recipe = replace(data.recipe, profiles=data.recipe.profiles[is_class])
-    _keep_selected(classifier, [recipe.genes[0][j] for j in selected])
+    tuned = TunedFit.of(classifier, recipe.genes[0])
     means = np.ravel(data.X[:, selected].mean(axis=0))
-    return CellModel(classifier, recipe, selected, means, levels, accuracy, confusion, counts)
+    return CellModel(tuned, recipe, selected, means, levels, accuracy, confusion, counts)
 
 
 def _label_table(
@@ -269,12 +270,3 @@ def _held_out_results(
     return accuracy, confusion.reindex(index=classes, columns=classes, fill_value=0).rename_axis(
         index=None, columns=None
     )
-
-
-def _keep_selected(classifier: MultiresolutionClassifierCV, names: list[str]) -> None:
-    """Make the selected genes the classifier's only features."""
-    support = np.asarray(classifier.support_)
-    classifier.coef_, classifier.scale_ = classifier.coef_[:, support], classifier.scale_[support]
-    classifier.support_, classifier.n_features_in_ = support[support], len(names)
-    classifier.feature_names_in_ = np.array(names, dtype=object)
-    del classifier.cv_proba_
