@@ -103,7 +103,11 @@ def _loss_maker(loss: Any) -> Callable[..., DataLoss]:
 def _response(y: ArrayLike | Labels, n_rows: int, loss: str | Loss) -> Labels | Floats:
     if isinstance(y, Labels):
         return y
-    return check_labels(y, n_rows) if loss == "multinomial" else _columns("y", y, (n_rows, None))
+    if loss != "multinomial":
+        return _columns("y", y, (n_rows, None))
+    if (labels := check_labels(y, n_rows)).n_classes < 2:
+        raise ValueError("y has only one class. Give rows of two or more.")
+    return labels
 
 
 def _columns(name: str, values: ArrayLike, shape: tuple[int, int | None]) -> Floats:

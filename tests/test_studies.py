@@ -5,6 +5,7 @@ from sklearn.linear_model import LogisticRegression
 
 from mrlr_cvx import simulate
 from mrlr_cvx.cli import main
+from mrlr_cvx.solver.path import PathSolver
 from mrlr_cvx.studies import competitors, multiresolution, runner
 
 
@@ -27,7 +28,9 @@ def test_the_truth_scores_perfectly():
 
 def test_the_l1_competitor_matches_scikit_learn():
     drawn = simulate(4, 18, n_test=0, random_state=0)
-    fit = competitors._tuned(competitors._split(drawn), l1=True)
+    solver = PathSolver(competitors._l1_problem(competitors._split(drawn)), 0.0, 1e-6, 10_000)
+    fit = [solver.fit(gamma) for gamma in solver.gamma_max * np.geomspace(1, 0.07, 50)][-1]
+    assert fit.gap <= 1e-6
     X = drawn.train.X / drawn.train.X.std(axis=0)
     expected = LogisticRegression(
         l1_ratio=1, C=1 / (500 * fit.gamma), solver="saga", tol=1e-6, max_iter=5000

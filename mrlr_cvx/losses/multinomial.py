@@ -38,8 +38,6 @@ class Multinomial(CompiledLoss):
         self.has_dual = not labels.is_coarse.any()
         if design.has_intercept:
             self._shares = labels.class_shares(weights)
-        elif labels.n_classes < 2:
-            raise ValueError("y has only one class. Give rows of two or more.")
         filler = (0, design.n_padded_rows - len(weights))
         self._labels, self._codes = labels, np.pad(labels.codes, filler)
         self._weights, self._shards = np.pad(weights, filler), design.team.shards

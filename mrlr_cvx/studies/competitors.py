@@ -49,13 +49,16 @@ def _best(problem: Problem, lam: float, split: _Split) -> tuple[float, float, fl
     return min(deviances), lam, gammas[np.argmin(deviances)]
 
 
+def _l1_problem(split: _Split) -> Problem:
+    grouped = make_problem(split.X, split.y, [], standardize=True)
+    lasso = Lasso(weights=grouped.penalty.weights, ridges=grouped.penalty.ridges)
+    return replace(grouped, penalty=lasso)
+
+
 def _tuned(
     split: _Split, sets: Sequence[list[int]] = (), lams: Iterable[float] = (0.0,), l1: bool = False
 ) -> Solution:
-    problem = make_problem(split.X, split.y, sets, standardize=True)
-    if l1:
-        grouped = problem.penalty
-        problem = replace(problem, penalty=Lasso(weights=grouped.weights, ridges=grouped.ridges))
+    problem = _l1_problem(split) if l1 else make_problem(split.X, split.y, sets, standardize=True)
     _, lam, gamma = min(_best(problem, lam, split) for lam in lams)
     return PathSolver(problem, lam, TOL, MAX_ITER).fit(gamma)
 
