@@ -50,11 +50,12 @@ def prox(
         raise ValueError(f"eta has shape {eta.shape}, but must have shape (K,) or (m, K).")
     check_finite("eta", eta)
     gamma, lam = check_penalty("gamma", gamma), check_penalty("lam", lam)
-    fusion = check_fusion(sets, set_weights, *np.atleast_2d(eta).shape)
     rows = padded(np.atleast_2d(eta))
+    fusion = check_fusion(sets, set_weights, len(rows), eta.shape[-1])
     ridges = np.full(len(rows), check_penalty("ridge", ridge))
     # The prox is homogeneous, so scale each row near 1: exactly, and so that no square overflows.
-    scale = np.ldexp(1.0, np.frexp(np.abs(rows).max(axis=1))[1].clip(-1000, 1000))
+    sizes = np.abs(rows) @ np.full(rows.shape[1], 1 / rows.shape[1])
+    scale = np.ldexp(1.0, np.frexp(sizes)[1].clip(-1000, 1000))
     rows /= scale[:, None]
     penalty = Multiresolution(weights=1.0 / scale, ridges=ridges, lam=lam, fusion=fusion)
     Called(penalty.on(np.arange(len(rows)), gamma)).prox(rows)

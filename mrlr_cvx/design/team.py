@@ -25,8 +25,8 @@ class Team:
         self._pool = ThreadPoolExecutor(size - 1) if size > 1 else None
 
     def map(self, function: Callable[..., Result], *per_shard: Iterable[Any]) -> list[Result]:
-        first, *others = zip(*per_shard, strict=False)
         if self._pool is None:
-            return [function(*first)]
+            return [next(map(function, *per_shard))]
+        first, *others = zip(*per_shard, strict=False)
         futures = [self._pool.submit(function, *task) for task in others]
         return [function(*first), *(future.result() for future in futures)]

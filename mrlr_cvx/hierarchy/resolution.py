@@ -11,8 +11,9 @@ from mrlr_cvx.arrays import Floats, Mask
 
 def distinct_values(beta: Floats) -> Floats:
     """The number of distinct values in each row, and 0 for a row of zeros."""
-    steps = np.count_nonzero(np.diff(np.sort(beta, axis=1), axis=1), axis=1)
-    return np.where(beta.any(axis=1), steps + 1, 0)
+    ordered = np.sort(beta, axis=1)
+    steps = (ordered[:, 1:] != ordered[:, :-1]).sum(axis=1)
+    return np.asarray(steps + ((steps > 0) | (ordered[:, 0] != 0)))
 
 
 def model_size(beta: Floats) -> int:

@@ -1,6 +1,8 @@
 """The padded, aligned storage that vector instructions want."""
 
+import ctypes
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
+@cache
 def padded_width(n_columns: int, dtype: DTypeLike) -> int:
     """The least width of at least `n_columns` that whole vectors fill."""
     return round_up(n_columns, VECTOR_BYTES // np.dtype(dtype).itemsize)
@@ -24,7 +27,8 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Floa
     """Zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + VECTOR_BYTES, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % VECTOR_BYTES)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))  # Quicker than raw.ctypes.
+    return np.ndarray(shape, dtype, raw, -address % VECTOR_BYTES)
 
 
 def padded(rows: Floats, dtype: DTypeLike = np.float64, width: int | None = None) -> Floats:

@@ -43,7 +43,7 @@ class ComponentSquares(CompiledLoss):
         self.curvature = [Given(self._weights)]
 
     def _derivatives(self, dtype: np.dtype[Any]) -> list[_Residual]:
-        return [_Residual(self._y, self._weights, self._shares, np.zeros_like(self._shares[:1]))]
+        return [_Residual(self._y, self._weights, self._shares, np.zeros(self._shares.shape))]
 
     def evaluate(self, z: Floats) -> Evaluation:
         n_columns = len(self._shares)

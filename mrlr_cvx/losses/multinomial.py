@@ -10,6 +10,7 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from mrlr_cvx.arrays import Floats
 from mrlr_cvx.design.blocks import Derivative
@@ -105,7 +106,6 @@ class Multinomial(CompiledLoss):
         n_classes = self._labels.n_classes
         loss = self._total(probabilities.exponentiate_predictor, P)
         factors, shift = np.ones((1, P[0].shape[1])), np.zeros(n_classes)
-        inverse_hessian: Floats = np.zeros(0)
         size = math.inf
         for remaining in reversed(range(_MAX_NEWTON_STEPS)):
             sums = self._total(probabilities.tilt, P, repeat(factors))
@@ -116,8 +116,8 @@ class Multinomial(CompiledLoss):
             if is_balanced or not (remaining and self.has_dual):
                 break
             if size > 1e-2:  # After a short step, the last Hessian still serves.
-                inverse_hessian = np.linalg.inv(self._intercept_hessian(P))
-            step = inverse_hessian @ -slope
+                lu, pivots, _ = lapack.dgetrf(self._intercept_hessian(P))
+            step = lapack.dgetrs(lu, pivots, -slope)[0]
             size = np.abs(step).max()
             step /= max(1.0, 2.0 * size)
             shift += step

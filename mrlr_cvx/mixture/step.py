@@ -61,7 +61,7 @@ class ConvexPenalty:
         return Tiers(edges, thresholds, self.layout.n_components[0], self.parents, self.ties)
 
     def value(self, coef: Floats) -> float:
-        return tiers_value(self.tiers, coef)
+        return tiers_value(self.tiers, np.ascontiguousarray(coef))
 
     def prox(self, rows: Floats) -> Floats:
         result = np.array(rows, dtype=np.float64, order="C")

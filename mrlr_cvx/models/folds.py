@@ -1,5 +1,6 @@
 """A classifier's splits of the rows, and the scores of a fit on the held-out ones."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -91,13 +92,15 @@ class _HeldOut:
     def score(self, solution: Solution) -> Score:
         z = self._X[:, solution.support] @ solution.support_beta + solution.intercept
         best = z.argmax(axis=1)
-        odds = np.exp(np.maximum(z - z[np.arange(len(z)), best, None], -700.0))
+        z -= z[np.arange(len(z)), best, None]
+        odds = np.exp(np.maximum(z, -700.0, out=z), out=z)
         likelihood = np.einsum("ik,ik->i", odds, self._allowed) / np.einsum("ik->i", odds)
         deviances = -2.0 * np.log(np.maximum(likelihood, self._least_likelihood(solution)))
         deviance = float(self._weights @ deviances)
+        spread = self._weights * (deviances - deviance)
         return Score(
             deviance=deviance,
-            deviance_se=float(np.linalg.norm(self._weights * (deviances - deviance))),
+            deviance_se=math.sqrt(spread @ spread),
             accuracy=self._reachable * (self._weights @ self._allowed[np.arange(len(z)), best]),
             n_features=len(solution.support),
             model_size=model_size(solution.support_beta),

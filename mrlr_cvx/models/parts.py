@@ -66,7 +66,8 @@ class Training:
         return Labels.from_masks(self.labels.codes[part.rows], masks)
 
     def problem(self, X: Any, part: Part, n_jobs: int | None) -> Problem:
-        sets = [np.flatnonzero(np.isin(part.classes, members)) for members in self.sets]
+        position = {k: index for index, k in enumerate(part.classes.tolist())}
+        sets = [sorted(position[k] for k in members if k in position) for members in self.sets]
         kept = [index for index, members in enumerate(sets) if len(members)]
         return make_problem(
             part.of(X),

@@ -40,9 +40,8 @@ class Fusion(NamedTuple):
 
 def plan_fusion(sets: Sequence[Indices], weights: Floats, n_classes: int) -> Fusion:
     """Order the sets into stages, leaving out those that have no effect."""
-    kept = [
-        index for index, members in enumerate(sets) if len(members) > 1 and weights[:, index].any()
-    ]
+    largest = weights.max(axis=0, initial=0.0).tolist()
+    kept = [index for index, members in enumerate(sets) if len(members) > 1 and largest[index] > 0]
     contains = np.zeros((len(kept), n_classes))
     for row, index in zip(contains, kept, strict=True):
         row[sets[index]] = 1.0
@@ -59,10 +58,10 @@ def plan_fusion(sets: Sequence[Indices], weights: Floats, n_classes: int) -> Fus
     return Fusion(
         members=members,
         starts=np.cumsum([0, *(len(sets[index]) for index in order)]),
-        weights=np.ascontiguousarray(weights[:, order], dtype=np.float64),
+        weights=weights.take(order, axis=1).astype(np.float64),
         stages=np.cumsum([0, *map(len, stages)]),
         n_duals=len(members) if crossing.any() else 0,
-        forces_ties=bool(np.isinf(weights[:, order]).any()),
+        forces_ties=any(largest[index] == math.inf for index in kept),
     )
 
 
@@ -134,7 +133,7 @@ def _sweep(
         # λζ = c · min(1, wλ / ‖c‖), where c is the centred residual without this set's dual
         mean, spread = _mean_and_spread(fusion, index, row)
         radius = _radius(fusion, feature, index, lam)
-        factor = (radius / spread if spread > radius else 1.0) / scale
+        factor = radius / (scale * spread) if spread > radius else 1.0 / scale
         for t in range(start, stop):
             k = at(fusion.members, (t,))
             dual = factor * (row[k] - mean)
@@ -172,7 +171,8 @@ def make_ties_exact(fusion: Fusion, feature: int, row: Floats, tolerance: float)
     while changed:  # Taking minima, unlike means, settles after finitely many rounds.
         changed = False
         for index in range(len(fusion.starts) - 1):
-            slack = max(_TIE_SLACK * tolerance, _radius(fusion, feature, index, 0.0))
+            is_forced = fusion.forces_ties and _weight(fusion, feature, index) == math.inf
+            slack = math.inf if is_forced else _TIE_SLACK * tolerance
             if 0.0 < _mean_and_spread(fusion, index, row)[1] <= slack:
                 least = math.inf
                 for t in range(fusion.starts[index], fusion.starts[index + 1]):

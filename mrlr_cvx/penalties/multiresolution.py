@@ -59,22 +59,22 @@ class Multiresolution(RowPenalty):
     is_norm = favours_centred_rows = True
 
     @cached_property
-    def _all(self) -> Rows:
-        """Every row, with the duals that the last scores left."""
-        features = np.arange(len(self.weights))
-        duals = np.zeros((len(features), self.fusion.n_duals))
-        return Rows(features, 0.0, self.lam, self.weights, self.ridges, self.fusion, duals)
+    def _duals(self) -> Floats:
+        """Those that the last scores left, for every row."""
+        return np.zeros((len(self.weights), self.fusion.n_duals))
+
+    def _rows(self, features: Indices, gamma: float, duals: Floats) -> Rows:
+        return Rows(features, gamma, self.lam, self.weights, self.ridges, self.fusion, duals)
 
     def on(self, features: Indices, gamma: float) -> Rows:
         # At an optimum, the prox's duals are minus those of the scores.
-        duals = -self._all.duals.take(features, axis=0)
-        return Rows(features, gamma, self.lam, self.weights, self.ridges, self.fusion, duals)
+        return self._rows(features, gamma, -self._duals.take(features, axis=0))
 
     def value(self, features: Indices, rows: Floats, gamma: float) -> float:
-        return _value(self._all._replace(features=features, gamma=gamma), rows)
+        return _value(self._rows(features, gamma, self._duals), rows)
 
     def dual_test(self, slope: Floats, gamma: float, tol: float) -> DualTest:
-        penalty, scores = self._all._replace(gamma=gamma), np.empty(len(self.weights))
+        penalty, scores = self._rows(self.usable, gamma, self._duals), np.empty(len(self.weights))
         s = _score_rows(penalty, slope, 0.5 * gamma, 1e-2 * tol * gamma, scores)
         conjugates = [(s, 0.0)] if self.penalises_all(gamma) else []
         if self.has_ridge:

@@ -4,10 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from mrlr_cvx.arrays import Floats, Indices
-from mrlr_cvx.kernels.compilation import inline, with_methods
+from mrlr_cvx.kernels.compilation import inline, kernel, with_methods
 from mrlr_cvx.penalties.base import RowPenalty
 from mrlr_cvx.penalties.shrinkage import lemma_1_factor
 
@@ -46,6 +44,14 @@ def _tie_to_parent(
             )
 
 
+@inline
+def _group_norm(edges: Indices, group: int, rows: Floats, j: int) -> float:
+    squares = 0.0
+    for k in range(edges[group], edges[group + 1]):
+        squares += rows[j, k] ** 2
+    return math.sqrt(squares)
+
+
 @with_methods
 class Tiers(NamedTuple):
     """Σⱼ Σ_g thresholds[j, g] ‖βⱼ[edges[g] : edges[g + 1]]‖₂, and the MDSP terms, if any:
@@ -62,23 +68,28 @@ class Tiers(NamedTuple):
             for parent in range(self.n_parents):
                 _tie_to_parent(rows[j], parent, self.n_parents, self.parents, self.ties[j], step)
             for group in range(len(self.edges) - 1):
-                squares = 0.0
-                for k in range(self.edges[group], self.edges[group + 1]):
-                    squares += rows[j, k] ** 2
-                factor = lemma_1_factor(math.sqrt(squares), step * self.thresholds[j, group])
+                norm = _group_norm(self.edges, group, rows, j)
+                factor = lemma_1_factor(norm, step * self.thresholds[j, group])
                 for k in range(self.edges[group], self.edges[group + 1]):
                     rows[j, k] = factor * rows[j, k] + 0.0
 
 
 def tiers_on(tiers: Tiers, features: Indices) -> Tiers:
-    return tiers._replace(thresholds=tiers.thresholds[features], ties=tiers.ties[features])
+    thresholds, ties = tiers.thresholds.take(features, axis=0), tiers.ties.take(features, axis=0)
+    return Tiers(tiers.edges, thresholds, tiers.n_parents, tiers.parents, ties)
 
 
+@kernel
 def tiers_value(tiers: Tiers, rows: Floats) -> float:
-    norms = np.sqrt(np.add.reduceat(rows[:, : tiers.edges[-1]] ** 2, tiers.edges[:-1], axis=1))
-    children = rows[:, tiers.n_parents : tiers.n_parents + len(tiers.parents)]
-    distances = np.abs(rows[:, tiers.parents] - children)
-    return float(np.vdot(tiers.thresholds, norms) + np.vdot(tiers.ties, distances))
+    value = 0.0
+    for j in range(len(tiers.thresholds)):
+        for group in range(len(tiers.edges) - 1):
+            value += tiers.thresholds[j, group] * _group_norm(tiers.edges, group, rows, j)
+        for k in range(len(tiers.parents)):
+            value += tiers.ties[j, k] * abs(
+                rows[j, tiers.parents[k]] - rows[j, tiers.n_parents + k]
+            )
+    return value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,4 +102,4 @@ class TierPenalty(RowPenalty):
         return tiers_on(self.tiers, features)
 
     def value(self, features: Indices, rows: Floats, gamma: float) -> float:
-        return tiers_value(tiers_on(self.tiers, features), rows[: len(features)])
+        return tiers_value(tiers_on(self.tiers, features), rows)

@@ -142,6 +142,7 @@ class Fista:
         buffers = aligned_zeros((6, n_rows, padded_width(self._n_outputs, np.float32)))
         buffers[:2, :, : self._n_outputs] = start
         self._at, self._penalty, self._units = _Iterates(*buffers), penalty, units
+        self.least_unit = float(units.min())
         self._alpha, self.step, self.residual = 1.0, step, math.inf
         self.continue_with(smooth)
 
@@ -160,7 +161,7 @@ class Fista:
         if first:
             f.gradient(at.y, at.slope)
             self._has_slope = True
-        stop = _Stop(target, self._units, target * self._units.min(), max(0, max_iter - first))
+        stop = _Stop(target, self._units, target * self.least_unit, max(0, max_iter - first))
         is_compiled = isinstance(f, tuple) and isinstance(h, tuple)
         loop, h = (_compiled_loop, h) if is_compiled else (_loop, Called(h))
         used, self.residual, self.step, self._alpha = loop(f, h, at, stop, self.step, self._alpha)

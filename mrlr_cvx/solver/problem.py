@@ -49,6 +49,7 @@ class Problem:
         """The point's rows of beta, and its intercept, which is centred if the loss allows."""
         design, loss = self.design, self.loss
         values = point.rows[:-1] * (loss.unit * design.inverse_sd[point.features, None])
-        intercept = loss.origin + loss.unit * point.rows[-1]
-        intercept -= np.einsum("j,jk", design.mean[point.features], values)
-        return values, intercept - loss.ignores_shifts * intercept.sum() / len(intercept)
+        intercept = loss.origin + loss.unit * point.rows[-1] - design.mean[point.features] @ values
+        if loss.ignores_shifts:
+            intercept -= intercept.sum() / len(intercept)
+        return values, intercept

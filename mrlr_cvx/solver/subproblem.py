@@ -48,21 +48,23 @@ class Subproblem:
         self, design: Design, loss: DataLoss, penalty: Prox, start: Start, units: Floats
     ) -> None:
         self._design, self._loss, self._features = design, loss, start.point.features
-        self._experience, self._unit = start.experience, float(units.min())
+        self._experience = start.experience
         self._in_float32 = start.allows_float32 and design.suits_float32 and loss.suits_float32
         X = design.select(self._features, np.float32 if self._in_float32 else np.float64)
         self.work = X.work
 
         rows = start.point.rows.copy()
-        self._centring = np.zeros(rows.shape)
-        self._centring[-1] = design.has_intercept  # A scale of 0 keeps the intercept at 0.
         if design.has_intercept and start.curvature is not None:
             self._centring = curvature_centring(X.correlate(start.curvature)[:, : design.n_outputs])
             rows[-1] = centred_intercept(rows, self._centring)
+        else:
+            self._centring = np.zeros(rows.shape)
+            self._centring[-1] = design.has_intercept  # A scale of 0 keeps the intercept at 0.
         self._padded = padded(self._centring, width=padded_width(design.n_outputs, np.float32))
         self._fista = Fista(
             loss.smooth(X, self._padded), penalty, rows, units, start.experience.step
         )
+        self._unit = self._fista.least_unit
 
     @property
     def point(self) -> Point:

@@ -83,8 +83,8 @@ class WorkingSetSolver:
     def _subproblem(self, start: Point, gamma: float, float32: bool) -> Subproblem:
         problem, units = self._problem, np.ones(len(start.rows))
         if problem.penalty.is_coercive(gamma) and len(start.features):
-            strengths = problem.penalty.strengths(start.features, gamma)
-            units = np.append(strengths, strengths.min())
+            units[:-1] = problem.penalty.strengths(start.features, gamma)
+            units[-1] = units[:-1].min()
         subproblem = Subproblem(
             problem.design,
             problem.loss,
