@@ -46,9 +46,8 @@ class Judge:
         return (self._objectives(fits) / self._optimum - 1).max()
 
 
-def descend(solver, command, folder, judge, limit):
+def descend(solver, command, folder, judge, limit, tol):
     """Yield (tolerance, seconds, excess) down to the first rung that is accurate or too slow."""
-    tol = LOOSEST[solver]
     while tol > 1e-16:
         seconds = solvers.run(command, folder, tol, limit)
         if seconds is None:
@@ -77,7 +76,10 @@ def time_workload(name, arguments, commands):
                 continue
             if solver in MULTITASK and workload.loss != "squares":
                 continue
-            for tol, seconds, excess in descend(solver, command, Path(folder), judge, limit):
+            # These two reach the accuracy on squares at looser tolerances.
+            is_looser = workload.loss == "squares" and solver in ("adelie", "glmnet")
+            first = 1e-2 if is_looser else LOOSEST[solver]
+            for tol, seconds, excess in descend(solver, command, Path(folder), judge, limit, first):
                 yield {
                     "workload": name,
                     "solver": solver,
