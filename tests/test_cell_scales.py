@@ -170,6 +170,16 @@ def test_a_batch_effect_and_a_new_type_pass(annotator, depth, made):
     assert_same(annotator.annotate(logged(query)), annotator.annotate(query))
 
 
+def test_a_query_is_asked_for_no_more_than_the_reference_shows():
+    def detections(seed):
+        data = tissue(150, seed)
+        data.X.data = np.random.default_rng(seed).uniform(0.9, 1.1, data.X.nnz)
+        return data
+
+    model = cells.fit(detections(0), "type", **QUICK)
+    assert accuracy(model.annotate(detections(1)), detections(1)) > 0.7
+
+
 def test_a_small_panel_is_counts_in_a_table_too():
     data = tissue(150, 0)[:, :80]
     shallow = tissue(60, 1, depth=0.3)[:, :80]

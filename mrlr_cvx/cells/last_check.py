@@ -14,6 +14,7 @@ from scipy import sparse
 
 from mrlr_cvx.arrays import Floats, Mask
 from mrlr_cvx.cells.profiles import Profiles
+from mrlr_cvx.cells.recipe import Typical
 from mrlr_cvx.cells.values import Scale, Steps, rounding_of
 
 _MOST_CELLS, _BLOCK = 4_000, 20
@@ -33,7 +34,19 @@ class LastCheck:
     def add(self, span: slice, block: Any) -> None:
         self._blocks.append(block[-span.start % self._stride :: self._stride])
 
-    def finding(self, scale: Scale, profiles: Profiles) -> str | None:
+    def typical(self, scale: Scale, profiles: Profiles) -> Typical:
+        """For a reference. The upper quartile stays put if a block of it is on another scale."""
+        linear = scale.linear_rows(sparse.vstack(self._blocks, format="csr"))
+        contrast, agreement = (
+            float(np.quantile(judged, 0.75)) if len(judged := found[~np.isnan(found)]) else unknown
+            for found, unknown in (
+                (profiles.contrast(linear), 1.0),
+                (profiles.agreement(linear), 0.0),
+            )
+        )
+        return Typical(int(np.median(np.diff(linear.indptr))), contrast, agreement)
+
+    def finding(self, scale: Scale, profiles: Profiles, typical: Typical) -> str | None:
         """What is wrong with the values, if anything is."""
         block = sparse.vstack(self._blocks, format="csr")
         steps = Steps(block, rounding_of(block.data))
@@ -41,13 +54,15 @@ class LastCheck:
             return f"do not step from one count to two as {scale} would, {where}"
         linear, is_doubted = scale.linear_rows(block), ~steps.confirm(scale)
         is_flat = np.zeros_like(is_doubted)
-        is_flat[is_doubted] = profiles.contrast(linear[is_doubted]) < _LEAST_CONTRAST
+        least = _LEAST_CONTRAST * min(typical.contrast, 1.0)
+        is_flat[is_doubted] = profiles.contrast(linear[is_doubted]) < least
         if where := self._where(is_flat, least_share=0.15):
             return f"are far more even than the reference's when they are read as {scale}, {where}"
-        if is_doubted.all() and _have_unit_spread(block):
+        if is_doubted.all() and have_unit_spread(block):
             return "seem to be divided by each gene's standard deviation"
-        agreement = profiles.agreement(linear)
-        if (agreement < _LEAST_AGREEMENT).sum() > max(len(agreement) / 2, _BLOCK):
+        if typical.agreement < 3 * _LEAST_AGREEMENT:  # The reference itself has little.
+            return None
+        if (profiles.agreement(linear) < _LEAST_AGREEMENT).sum() > max(len(is_flat) / 2, _BLOCK):
             return (
                 "are not high in the genes that are high in the reference. They may be scaled gene "
                 "by gene, or the genes' names may be out of order"
@@ -63,7 +78,8 @@ class LastCheck:
         return f"in {is_odd.mean():.0%} of the cells, such as {str(self._names[is_odd.argmax()])!r}"
 
 
-def _have_unit_spread(block: Any) -> bool:
+def have_unit_spread(block: Any) -> bool:
+    """As scanpy's `scale` leaves the genes of a sparse matrix, which it does not centre."""
     common = block[:, np.bincount(block.indices, minlength=block.shape[1]) > block.shape[0] / 3]
     sds = np.sqrt(np.maximum(common.power(2).mean(axis=0) - common.mean(axis=0) ** 2, 0))
     return len(sds) >= _BLOCK and bool(np.mean(np.abs(sds - 1) < 0.1) > 0.9)

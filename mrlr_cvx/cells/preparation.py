@@ -143,6 +143,6 @@ class Preparation:
     def check(self) -> None:
         """The last check, once every row has been prepared."""
         if self._recipe.target_sum and (
-            found := self._last_check.finding(self.scale, self._profiles)
+            found := self._last_check.finding(self.scale, self._profiles, self._recipe.typical)
         ):
             raise self._refusal(found)

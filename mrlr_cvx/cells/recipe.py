@@ -1,13 +1,21 @@
 """The one route to a model's scale: linear values, size factors from shared genes, the log."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from mrlr_cvx.arrays import Floats
 from mrlr_cvx.cells.values import DESCRIPTIONS, Kind
+
+
+class Typical(NamedTuple):
+    """See `Profiles` for the last two. The defaults, for when nothing is known, ask little."""
+
+    n_detected: int = 0
+    contrast: float = 0.5
+    agreement: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -18,7 +26,7 @@ class Recipe:
         a cell's sum over `genes`. None if values are used as they are.
     genes : each naming of the genes
     profiles : for each class, each gene's mean share of a library, or with no target its mean value
-    n_detected : the genes detected in a typical cell, or 0 if that is not known
+    typical : what the last check measures, in the reference's own cells
     """
 
     kind: Kind
@@ -26,11 +34,11 @@ class Recipe:
     target_sum: float | None
     genes: list[list[str]]
     profiles: Floats
-    n_detected: int
+    typical: Typical
 
     def fewest_genes(self, share_found: float) -> float:
         """A cell with fewer is an empty droplet, which the model would still label surely."""
-        return max(1.0, min(50.0, 0.05 * self.n_detected * share_found))
+        return max(1.0, min(50.0, 0.05 * self.typical.n_detected * share_found))
 
     def describe(self) -> str:
         taken_as = self.taken_as or DESCRIPTIONS[self.kind]

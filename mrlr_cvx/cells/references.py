@@ -10,12 +10,12 @@ from scipy import sparse
 
 from mrlr_cvx.arrays import Indices, Mask
 from mrlr_cvx.cells.genes import Match, match_genes, names_of
-from mrlr_cvx.cells.last_check import LastCheck, other_units
+from mrlr_cvx.cells.last_check import LastCheck, have_unit_spread, other_units
 from mrlr_cvx.cells.matrix import Cells, describe_gaps, without_unmeasured
 from mrlr_cvx.cells.preparation import check_range, refusal, rows_as_they_are
 from mrlr_cvx.cells.profiles import Profiles, class_means
 from mrlr_cvx.cells.quality import WHOLE_TRANSCRIPTOME, Quality, measure_quality, mitochondrial
-from mrlr_cvx.cells.recipe import Recipe, default_target_sum, log_normalised
+from mrlr_cvx.cells.recipe import Recipe, Typical, default_target_sum, log_normalised
 from mrlr_cvx.cells.spreadsheets import describe_cells
 from mrlr_cvx.cells.values import Scale, Statement, are_whole, possible_scales
 from mrlr_cvx.messages import listing, option
@@ -86,7 +86,7 @@ def _is_plain(scale: Scale, sample: Any, is_table: bool) -> bool:
     n_rows, n_features = sample.shape
     has_zeros = sample.nnz < 0.98 * n_rows * n_features
     if scale.is_guess:
-        return n_features < _MANY_FEATURES or not has_zeros
+        return n_features < _MANY_FEATURES or not has_zeros or have_unit_spread(sample)
     if n_features >= _MANY_FEATURES or not is_table:
         return False
     if n_features < _SMALLEST_PANEL or not has_zeros or not scale.is_expression:
@@ -159,7 +159,7 @@ def _as_they_are(
     rows = np.flatnonzero(labels.notna())
     X = np.vstack(parts)[rows]
     profiles = class_means(X, pd.factorize(labels.iloc[rows], sort=True)[0])
-    return Prepared(Recipe(scale.kind, str(scale), None, genes, profiles, 0), X, rows)
+    return Prepared(Recipe(scale.kind, str(scale), None, genes, profiles, Typical()), X, rows)
 
 
 class _Expression:
@@ -207,14 +207,15 @@ def _normalised(
     X, libraries = X[rows], libraries[rows]
     classes = pd.factorize(labels.iloc[rows], sort=True)[0]
     shares = class_means(X, classes, 1 / libraries)
+    profiles = Profiles(shares, measured)
+    typical = parts[0].check.typical(scale, profiles)
     for part in parts:
-        if finding := part.check.finding(part.scale, Profiles(shares, measured)):
+        if finding := part.check.finding(part.scale, profiles, typical):
             raise refusal(part.cells, finding, "counts or their logs")
     X = log_normalised(X if measured.all() else X[:, measured], libraries, target)
     taken_as = " and ".join(dict.fromkeys(str(part.scale) for part in parts))
     genes, shares = _only(genes, np.flatnonzero(measured)), shares[:, measured].astype(np.float32)
-    n_detected = int(np.median(np.diff(X.indptr)))
-    return Prepared(Recipe(scale.kind, taken_as, target, genes, shares, n_detected), X, rows)
+    return Prepared(Recipe(scale.kind, taken_as, target, genes, shares, typical), X, rows)
 
 
 def _measured(is_unmeasured: Mask, names: list[str]) -> Mask:

@@ -10,13 +10,13 @@ import pandas as pd
 
 from mrlr_cvx.cells.format1 import Format1Recipe
 from mrlr_cvx.cells.model import CellModel
-from mrlr_cvx.cells.recipe import Recipe
+from mrlr_cvx.cells.recipe import Recipe, Typical
 from mrlr_cvx.files import PathLike, atomically, check_destination
 from mrlr_cvx.hierarchy.sets import Hierarchy
 from mrlr_cvx.models.tuned_fit import FIGURES, TunedFit
 
 FORMAT, VERSION = "mrlr-cvx model", 2
-_RECIPE: tuple[str, ...] = ("kind", "taken_as", "target_sum", "genes", "n_detected")
+_RECIPE: tuple[str, ...] = ("kind", "taken_as", "target_sum", "genes", "typical")
 _FORMAT_1_RECIPE = ("kind", "target_sum", "whole_library", "genes")
 
 
@@ -105,10 +105,11 @@ def _restore(description: dict[str, Any], arrays: dict[str, Any]) -> CellModel:
     if is_format_1:
         arrays["profiles"] = arrays["shares"][None]
         recipe = Format1Recipe(
-            **description["recipe"], taken_as="", n_detected=0, profiles=arrays["profiles"]
+            **description["recipe"], taken_as="", typical=Typical(), profiles=arrays["profiles"]
         )
     else:
-        recipe = Recipe(**description["recipe"], profiles=arrays["profiles"])
+        typical = {"typical": Typical(*description["recipe"]["typical"])}
+        recipe = Recipe(**description["recipe"] | typical, profiles=arrays["profiles"])
     K, p = len(classes), len(arrays["selected"])
     shapes = {"coef": (K, p), "intercept": (K,), "scale": (p,), "means": (p,), "confusion": (K, K)}
     shapes["profiles"] = (1 if is_format_1 else K, len(recipe.genes[0]))
