@@ -57,6 +57,17 @@ def another_study(model, reference, query, **options):
         print(f"pbmc3k {options} {theirs}: {right.mean():.3f}")
 
 
+def within_one_study(data):
+    folds, right = np.random.default_rng(2027).permutation(len(data)) % 4, []
+    for fold in range(4):
+        model = cells.fit(data[folds != fold].copy(), ["broad", "cell_type"], verbose=False)
+        test = data[folds == fold].copy()
+        right += list(
+            model.annotate(test)["fine_label"].astype(str) == test.obs["cell_type"].astype(str)
+        )
+    print(f"pbmc3k alone, in four folds: {np.mean(right):.3f}")
+
+
 def coarse_labels(train, test):
     """Half of the cells lose their fine label, and then also the level above it."""
     hidden = np.random.default_rng(0).random(len(train)) < 0.5
@@ -87,6 +98,7 @@ if __name__ == "__main__":
         celltypist(arguments.celltypist, train, test)
     accuracy(train, test, screen="variable")
     pbmc3k = anndata.read_h5ad(arguments.data / "pbmc3k.h5ad")
+    within_one_study(pbmc3k)
     another_study(model, zheng, pbmc3k)
     another_study(accuracy(train, test, target_sum=1e4), zheng, pbmc3k, target_sum=1e4)
     coarse_labels(train, test)
