@@ -43,9 +43,7 @@ class Certifier:
     def certify(self, point: Point, gamma: float, tol: float) -> Certificate:
         """The gap is good to a small part of `tol`."""
         design, loss, penalty = self._problem.design, self._problem.loss, self._problem.penalty
-        if loss.ignores_shifts and penalty.favours_centred_rows:
-            point = point.centred()
-        point = point.without_zeros()
+        point = self._problem.tidied(point)
 
         design.predict(point.features, point.rows, self._z)
         evaluation = loss.evaluate(self._z)

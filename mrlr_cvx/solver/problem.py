@@ -31,6 +31,11 @@ class Problem:
     def intercept_only(self) -> Point:
         return Point(np.zeros(0, np.int64), self.loss.first_intercept()[None])
 
+    def tidied(self, point: Point) -> Point:
+        """A point that is no worse: its rows centred if that costs nothing, and no zero rows."""
+        may_centre = self.loss.ignores_shifts and self.penalty.favours_centred_rows
+        return (point.centred() if may_centre else point).without_zeros()
+
     def to_point(self, beta: ArrayLike, intercept: ArrayLike) -> Point:
         design, usable = self.design, self.penalty.usable
         beta, intercept = as_floats("beta", beta), as_floats("intercept", intercept)

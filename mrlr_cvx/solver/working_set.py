@@ -116,7 +116,7 @@ class WorkingSetSolver:
 
     def _report(self, gamma: float, point: Point, step: float, residual: float) -> None:
         assert self._callback is not None
-        point, problem = point.without_zeros(), self._problem
+        point, problem = self._problem.tidied(point), self._problem
         beta = np.zeros((problem.design.n_features, problem.design.n_outputs))
         beta[point.features], intercept = problem.to_users_units(point)
         self._callback(Iteration(gamma, step, residual, beta, intercept))
