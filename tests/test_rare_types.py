@@ -18,10 +18,12 @@ def means():
 
 
 @pytest.mark.parametrize("screen", ["between", "variable"])
-def test_a_rare_type_keeps_its_markers(means, screen):
+@pytest.mark.parametrize("for_a_query", [False, True])
+def test_a_rare_type_keeps_its_markers(means, screen, for_a_query):
     data = poisson_cells(means, np.r_[np.arange(600) % 4, [4] * 15])
-    model = cells.fit(data, "type", n_genes=100, screen=screen, **QUICK)
     rare = poisson_cells(means, [4] * 50, seed=1)
+    genes_of = rare if for_a_query else None
+    model = cells.fit(data, "type", n_genes=100, screen=screen, genes_of=genes_of, **QUICK)
     assert accuracy(model.annotate(rare), rare) >= 0.9
 
 
