@@ -3,7 +3,7 @@
 import json
 import os
 import warnings
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +16,8 @@ from scipy import sparse
 
 from mrlr_cvx.arrays import Floats
 from mrlr_cvx.cells.genes import names_of
-from mrlr_cvx.cells.labelling import RESERVED, THRESHOLD, UNASSIGNED, Labeller
+from mrlr_cvx.cells.labelling import UNASSIGNED
+from mrlr_cvx.cells.levels import held_out_results, levels_of
 from mrlr_cvx.cells.model import CellModel
 from mrlr_cvx.cells.quality import Quality
 from mrlr_cvx.cells.references import Prepared, label_columns, prepare
@@ -121,8 +122,8 @@ def fit(
     is_coarse = ~y.isin(classifier.classes_)
     _warn_of_sets_as_labels(obs.loc[is_coarse, columns[-1]].dropna())
     _warn_of_coded_labels(data, y)
-    levels = _levels(table, classifier, columns)
-    accuracy, confusion = _held_out_results(classifier, levels, y)
+    levels = levels_of(table, classifier, columns)
+    accuracy, confusion = held_out_results(classifier, levels, y)
     counts = {
         "used": len(y),
         "coarse": int(is_coarse.sum()),
@@ -224,49 +225,3 @@ def _hierarchy(table: LabelTable, extra: Any) -> Hierarchy:
     weights: dict[Hashable, float] = {str(name): weight for name, weight in more.weights.items()}
     classes = [name for name in table.classes if name in sets.get(str(name), [name])]
     return Hierarchy(table.sets | sets, weights=table.weights | weights, classes=classes)
-
-
-def _levels(
-    table: LabelTable, classifier: MultiresolutionClassifierCV, columns: Sequence[str]
-) -> dict[str, list[str | None]]:
-    """The label columns, or with only one, the sets that hold each class, from the largest down."""
-    classes, sets = classifier.classes_.tolist(), classifier.sets_
-    parents: Mapping[Any, Mapping[Hashable, Any]] = table.levels
-    if not parents:
-        by_size = sorted(sets, key=lambda name: -len(sets[name]))
-        chains = [[name for name in by_size if k in sets[name]] for k in range(len(classes))]
-        parents = {
-            f"{columns[-1]}_level{depth + 1}": {
-                label: [*chain, label][min(depth, len(chain))]
-                for label, chain in zip(classes, chains, strict=True)
-            }
-            for depth in range(max(map(len, chains)))
-        }
-    levels = {name: [found.get(label) for label in classes] for name, found in parents.items()}
-    named = (levels | {columns[-1]: classes}).items()
-    return {f"{name}_level" if name in RESERVED else name: values for name, values in named}
-
-
-def _held_out_results(
-    classifier: MultiresolutionClassifierCV, levels: Mapping[str, list[str | None]], y: pd.Series
-) -> tuple[dict[str, float], pd.DataFrame]:
-    """At each level, over the cells whose label is known that far."""
-    classes = classifier.classes_.tolist()
-    labeller, tested = (
-        Labeller(classes, classifier.sets_, levels),
-        ~np.isnan(classifier.cv_proba_[:, 0]),
-    )
-    predicted, allowed = (
-        labeller(classifier.cv_proba_[tested], THRESHOLD),
-        labeller.allowed(y[tested]),
-    )
-    accuracy = {}
-    for name, values in levels.items():
-        codes, labels = pd.factorize(np.array(values, dtype=object))
-        first = codes[allowed.argmax(axis=1)]
-        known = (first >= 0) & ~(allowed & (codes != first[:, None])).any(axis=1)
-        accuracy[name] = float(np.mean(predicted[name].to_numpy()[known] == labels[first[known]]))
-    confusion = pd.crosstab(y[tested].to_numpy(), predicted["fine_label"].to_numpy())
-    return accuracy, confusion.reindex(index=classes, columns=classes, fill_value=0).rename_axis(
-        index=None, columns=None
-    )
