@@ -139,34 +139,45 @@ def possible_scales(
             return [Scale("transformed")]
         if are_whole(seen):
             return [Scale("counts", "whole numbers")]
+    may_be_linear = stated.values == "auto"
+    if shown := _shown_scale(sample, shared, in_file, may_be_linear):
+        return [shown]
     largest = seen.max(initial=0.0)
-    bases = dict.fromkeys([in_file or math.e, math.e, 2.0, 10.0] if largest < LARGEST_LOG else [])
-    scales = [Scale("log", base=base) for base in bases]
-    for scale in scales:
-        if are_whole(counts := scale.linear(seen)) and counts.min(initial=np.inf) < 2:
-            return [scale._replace(reason="of whole counts")]
-    scales += [Scale("counts")] * (stated.values == "auto")
-
-    steps = Steps(shared, rounding_of(seen))
-    if steps.discrete.mean() >= 0.5:
-        n_fitting = [(steps.discrete & ~steps.contradict(scale)).sum() for scale in scales]
-        enough = max(0.9 * max(n_fitting, default=0), 0.2 * steps.discrete.sum())
-        scales = [scale for scale, n in zip(scales, n_fitting, strict=True) if n >= enough]
-        if not scales and stated.values == "auto":
-            return [Scale("transformed")]
-    if (normalised := _with_one_total(scales, [sample, shared])) is not None:
-        return [normalised._replace(reason="the cells add up to one total")]
-    if scales and steps.discrete.mean() >= 0.5:
-        scale = min(scales, key=lambda scale: np.median(steps.misfit(scale)[steps.discrete]))
-        return [scale._replace(reason="the lowest values stand for one count and two")]
-
-    if largest > _LARGEST_USUAL_LOG and stated.values == "auto":
+    if largest > _LARGEST_USUAL_LOG and may_be_linear:
         return [Scale("counts", "too large for logs", is_guess=True)]
     if in_file is not None:
         return [Scale("log", "as the file says", in_file)]
-    usual = [Scale("log", "assumed", base, is_guess=True) for base in (math.e, 2.0)]
-    is_possible = largest < LARGEST_LOG and _totals(usual[0], shared).max(initial=0) < _MILLION
-    return usual if is_possible else usual[1:]
+    natural, binary = (Scale("log", "assumed", base, is_guess=True) for base in (math.e, 2.0))
+    may_be_natural = largest < LARGEST_LOG and _totals(natural, shared).max(initial=0) < _MILLION
+    return [natural, binary] if may_be_natural else [binary]
+
+
+def _shown_scale(
+    sample: Any, shared: Any, in_file: float | None, may_be_linear: bool
+) -> Scale | None:
+    """The scale that the values themselves show, if they show one."""
+    seen = shared.data
+    bases = [in_file or math.e, math.e, 2.0, 10.0] if seen.max(initial=0) < LARGEST_LOG else []
+    scales = [Scale("log", base=base) for base in dict.fromkeys(bases)]
+    for scale in scales:
+        if are_whole(counts := scale.linear(seen)) and counts.min(initial=np.inf) < 2:
+            return scale._replace(reason="of whole counts")
+    scales += [Scale("counts")] * may_be_linear
+
+    steps = Steps(shared, rounding_of(seen))
+    has_steps = steps.discrete.mean() >= 0.5
+    if has_steps:  # Only the scales that nearly the most cells fit stay in the running.
+        n_fitting = [(steps.discrete & ~steps.contradict(scale)).sum() for scale in scales]
+        enough = max(0.9 * max(n_fitting, default=0), 0.2 * steps.discrete.sum())
+        scales = [scale for scale, n in zip(scales, n_fitting, strict=True) if n >= enough]
+    if not scales:
+        return Scale("transformed") if may_be_linear else None
+    if normalised := _with_one_total(scales, [sample, shared]):
+        return normalised._replace(reason="the cells add up to one total")
+    if not has_steps:
+        return None
+    best = min(scales, key=lambda scale: np.median(steps.misfit(scale)[steps.discrete]))
+    return best._replace(reason="the lowest values stand for one count and two")
 
 
 def _totals(scale: Scale, block: Any) -> Floats:
