@@ -85,7 +85,9 @@ def value_of(expression: cp.Expression) -> float:
         raise InputError("A cp.Parameter in your term has no value. Set its value first.")
     with np.errstate(all="ignore"):
         # cvxpy alone would give inv_pos(−1) the value −1.
-        if any(np.max(constraint.violation()) > _SLACK for constraint in _domain(expression)):
+        sizes = [np.abs(variable.value).max() for variable in expression.variables()]
+        slack = _SLACK * max([1.0, *sizes])
+        if any(np.max(constraint.violation()) > slack for constraint in _domain(expression)):
             return np.inf
         value = float(expression.value)
     return np.inf if np.isnan(value) else value
