@@ -122,7 +122,9 @@ def _penalty_maker(
 ) -> Callable[..., RowPenalty]:
     if penalty is None:
         fusion = check_fusion(sets, set_weights, *shape)
-        return lambda lengths, **scales: Multiresolution(fusion=fusion, **scales)
+        return lambda lengths, has_constant_column, **scales: Multiresolution(
+            fusion=fusion, **scales
+        )
     if not isinstance(penalty, Penalty):
         raise ValueError(
             f"penalty must be mrlr_cvx.Penalty(expression, prox), not {penalty!r}. "
@@ -136,7 +138,7 @@ def _penalty_maker(
 
 def _row_scales(
     design: Design, loss: DataLoss, feature_weights: Floats, ridge: float, standardize: bool
-) -> dict[str, Floats]:
+) -> dict[str, Any]:
     """A row that is c times as long has its norm divided by c, and its ridge by c²."""
     usable = np.isfinite(feature_weights) & (design.sd > 0)
     lengths = np.where(usable, design.sd, 1.0) / loss.unit
@@ -145,6 +147,7 @@ def _row_scales(
     )
     return {
         "lengths": lengths,
+        "has_constant_column": bool((np.isfinite(feature_weights) & ~usable).any()),
         "weights": np.where(usable, weights, np.inf),
         "ridges": usable * ridge / lengths / lengths / loss.objective_unit,
     }

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from typing import NamedTuple
 
 import cvxpy as cp
@@ -92,6 +93,32 @@ def test_large_counts_do_not_overflow(counts):
     few = mrlr_cvx.solve(X, Y, sets, 0.3, 0.1, loss=POISSON)
     many = mrlr_cvx.solve(X, 1e6 * Y, sets, 0.3e6, 0.1e6, loss=POISSON)
     assert_allclose(many.beta, few.beta, atol=1e-6)
+
+
+def test_a_start_far_from_the_answer(counts):
+    X, Y, sets = counts
+    expected = mrlr_cvx.solve(X, Y, sets, 0.3, 0.1, loss=POISSON)
+    wild = replace(expected, support_beta=300 * expected.support_beta)
+    fit = mrlr_cvx.solve(X, Y, sets, 0.3, 0.1, loss=POISSON, warm_start=wild)
+    assert_allclose(fit.beta, expected.beta, atol=1e-6)
+    # With no intercept, the fit has to work off the offset through a column of ones.
+    options = {"offset": np.full(Y.shape, 14.0), "feature_weights": [*[1] * 8, 0]}
+    X = np.column_stack([X - X.mean(axis=0), np.ones(60)])
+    fit = mrlr_cvx.solve(X, Y, sets, 0.3, 0.1, loss=POISSON, fit_intercept=False, **options)
+    assert_allclose(fit.beta[:8], expected.beta, atol=1e-6)
+
+
+def test_a_constraint_at_a_large_scale_and_beside_a_constant_column(counts):
+    X, Y, sets = counts
+    on_a_plane = Penalty(
+        lambda nu, sets, gamma, lam: cp.transforms.indicator([cp.sum(nu) == gamma]),
+        lambda eta, sets, gamma, lam, step: eta - eta.mean() + gamma / len(eta),
+    )
+    options = {"loss": "squares", "penalty": on_a_plane}
+    small, large = (mrlr_cvx.solve(X, unit * Y, sets, unit, 0, **options) for unit in (1, 1e9))
+    assert large.objective == pytest.approx(1e18 * small.objective)
+    with pytest.raises(ValueError, match="constant column"):
+        mrlr_cvx.solve(np.column_stack([X, np.ones(60)]), Y, sets, 1, 0, **options)
 
 
 @pytest.mark.parametrize(

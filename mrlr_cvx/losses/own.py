@@ -1,6 +1,7 @@
 """A loss that the user states. Python calls it between kernels, so no kernel depends on it."""
 
 import math
+from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -27,7 +28,7 @@ class Loss:
 
 
 class OwnLoss(DataLoss):
-    """Its units are those of a Newton step from the best intercept."""
+    """Its unit is the move, from the best intercept, that changes the gradient by half its size."""
 
     def __init__(
         self, design: Design, Y: Floats, weights: Floats, offset: Floats | None, *, stated: Loss
@@ -49,13 +50,26 @@ class OwnLoss(DataLoss):
 
         self._value = value
         self._check_gradient(self._offset)
-        if design.has_intercept:
-            self.origin = self._best_intercept()
-        z = self._offset + self.origin
-        residual = math.sqrt(weights @ (self._gradient(z) ** 2).mean(axis=1))
-        curvature = float(weights @ self._curvature(z).mean(axis=1))
-        if residual > 0 and curvature > 0:
-            self.unit, self.objective_unit = residual / curvature, residual**2 / curvature
+        best = self._best_intercept()
+        self.origin = best * design.has_intercept
+        self._set_units(self._offset + best)
+
+    def _set_units(self, z: Floats) -> None:
+        def size(rows: Floats) -> float:
+            with np.errstate(all="ignore"):
+                return math.sqrt(self._weights @ (rows**2).mean(axis=1))
+
+        slope = self._gradient(z)
+
+        def is_felt(exponent: int) -> bool:
+            return (
+                not size(self._gradient(z + 2.0**exponent * self._signs) - slope) < size(slope) / 2
+            )
+
+        exponents = range(-100, 100)
+        if size(slope) > 0 and is_felt(exponents[-1]):
+            self.unit = 2.0 ** exponents[bisect(exponents, False, key=is_felt)]
+            self.objective_unit = self.unit * size(slope)
 
     def _gradient(self, z: Floats) -> Floats:
         with np.errstate(all="ignore"):  # FISTA shortens a step that overflows.

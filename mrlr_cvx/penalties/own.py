@@ -36,6 +36,7 @@ class OwnPenalty(RowPenalty):
     sets: tuple[Indices, ...]
     lengths: Floats
     n_outputs: int
+    has_constant_column: bool  # Its row is left at zero.
 
     def users_prox(self, eta: Floats, gamma: float, step: float) -> Floats:
         nu = np.asarray(self.stated.prox(eta, self.sets, gamma, self.lam, step), dtype=np.float64)
@@ -72,6 +73,10 @@ class OwnPenalty(RowPenalty):
     def check(self, gamma: float) -> None:
         """Refuse a prox that a small move would improve, as when it ignores its step."""
         h, rng = self._users_value(gamma), np.random.default_rng(0)
+        if self.has_constant_column and self.users_prox(np.zeros(self.n_outputs), gamma, 1.0).any():
+            raise ValueError(
+                "X has a constant column, and your penalty is not least at zero. Drop the column."
+            )
         for step in (0.3, 4.0):
             eta = 3 * max(1.0, step * gamma, step * self.lam) * rng.normal(size=self.n_outputs)
             nu = self.users_prox(eta.copy(), gamma, step)

@@ -17,7 +17,7 @@ from mrlr_cvx.kernels.vectors import DOUBLES, load, store, total, zero
 from mrlr_cvx.penalties.base import Called, Prox
 
 _GROWTH = 1.2
-_LONGEST_STEP = 1e12
+_SHORTEST_STEP, _LONGEST_STEP = 1e-300, 1e12
 # Runs from a warm start are short, so momentum skips its slow rise. Restart keeps that safe.
 _LEAST_MOMENTUM = 0.9
 
@@ -118,7 +118,7 @@ def _accept_or_backtrack(at: _Iterates, step: float, alpha: float) -> tuple[floa
     """
     bend = _inner(at.next_slope, at.slope, at.next_y, at.y)
     if not -math.inf < step * bend <= _inner(at.next_y, at.y, at.next_y, at.y):  # Or it overflowed.
-        return step / 2.0, 1.0
+        return max(step / 2.0, _SHORTEST_STEP), 1.0
     step = min(_GROWTH * step, _LONGEST_STEP)
     if bend > 0.0:  # ⟨Δ∇f, Δy⟩ / ‖Δ∇f‖² feels the steepest direction before it blows up.
         step = min(step, bend / _inner(at.next_slope, at.slope, at.next_slope, at.slope))

@@ -44,8 +44,17 @@ class PathSolver:
         self._null = self._earlier = self._last = null._replace(gamma=self.gamma_max)
 
     def start_from(self, point: Point, gamma: float) -> None:
-        """Begin the next fit at `point`, taken to be near the solution at `gamma`."""
-        self._earlier = self._last = self._certifier.certify(point, gamma, self.tol)
+        """Begin the next fit at `point`, taken to be near the solution at `gamma`.
+
+        A point that is worse than the null model is no help, and the fit starts from that.
+        """
+        with np.errstate(all="ignore"):
+            start = self._certifier.certify(point, gamma, self.tol)
+        if not start.objective <= self._null.objective:
+            start = self._certifier.certify(self._null.point, 0.0, 0.0)._replace(
+                gamma=self.gamma_max
+            )
+        self._earlier = self._last = start
 
     def fit(self, gamma: float) -> Solution:
         self._solver.n_iter = 0
@@ -96,7 +105,7 @@ class PathSolver:
     def _approach(self, gamma: float) -> None:
         """Take rough fits down to γ, if it is far below the last one."""
         if math.isinf(self._last.gamma):  # Only the scores at γ itself mean anything.
-            self.start_from(self._last.point, gamma)
+            self._earlier = self._last = self._certifier.certify(self._last.point, gamma, self.tol)
         for _ in range(_MAX_ROUGH_FITS):
             rough = _LARGEST_DROP * self._last.gamma
             if not (0 < gamma < 0.9 * rough and self._has_time_to_spare()):

@@ -15,8 +15,9 @@ _ADVICE: dict[Status, str] = {
     "max_iter": "It reached max_iter: raise max_iter or tol.",
     "stalled": "Rounding error hides further progress: raise tol or gamma.",
     "no_minimiser": (
-        "The unpenalised features make classes separable, or very nearly, so no minimiser exists "
-        "and the coefficients keep growing: use a ridge, or gamma > 0 and positive feature weights."
+        "The coefficients keep growing, so no minimiser exists or it is very far away, as when "
+        "unpenalised features make classes separable: use a ridge, or gamma > 0 and positive "
+        "feature weights."
     ),
 }
 
