@@ -148,10 +148,13 @@ def test_ctrl_c_stops_a_fit_and_the_next_one_works():
     python(FIT + """
 import _thread, threading
 objective = fit().objective
+hard = (X.cumsum(1).cumsum(1), np.arange(300) % 9, [], 1e-9, 0)
+mrlr_cvx.solve(*hard, max_iter=20_000)  # numba can swallow an interrupt while it loads a kernel.
 threading.Timer(0.5, _thread.interrupt_main).start()
 try:
-    while True:
-        mrlr_cvx.solve(X.cumsum(1).cumsum(1), np.arange(300) % 9, [], 1e-9, 0, max_iter=10**12)
+    for _ in range(20):
+        mrlr_cvx.solve(*hard, max_iter=10**12)
+    raise AssertionError("The fits went on to their end.")
 except KeyboardInterrupt:
     assert fit().objective == objective
 """)  # fmt: skip
