@@ -120,7 +120,8 @@ def test_genes_that_cellxgene_filtered_are_missing_from_x_alone(model, query):
 @pytest.mark.parametrize("as_table", [False, True])
 def test_nan_is_a_gene_that_the_cell_lacks(model, query, as_table):
     lacking = [model.genes().index[-1], *query.var_names[150:].difference(model.genes().index)]
-    joined = pd.concat([query[:40].to_df().drop(columns=lacking), query[40:].to_df()])
+    table = with_values(query, query.X.toarray()).to_df()
+    joined = pd.concat([table[:40].drop(columns=lacking), table[40:]])
     given = joined if as_table else anndata.AnnData(joined)
     with pytest.warns(UserWarning, match="lacks 1 of the model's genes .* in some cells"):
         found = model.annotate(given)
@@ -135,7 +136,8 @@ def test_nan_is_a_gene_that_the_cell_lacks(model, query, as_table):
 
 
 def test_nan_in_a_reference_drops_those_genes():
-    table = toy_cells(100).to_df().assign(type=toy_cells(100).obs["type"])
+    data = toy_cells(100)
+    table = with_values(data, data.X.toarray()).to_df().assign(type=data.obs["type"])
     table.iloc[:30, 200:240] = np.nan
     with pytest.warns(UserWarning, match="40 of 240 genes have no value"):
         assert len(cells.fit(table, "type", **QUICK).recipe.genes[0]) == 200
