@@ -49,15 +49,15 @@ class LastCheck:
     def finding(self, scale: Scale, profiles: Profiles, typical: Typical) -> str | None:
         """What is wrong with the values, if anything is."""
         block = sparse.vstack(self._blocks, format="csr")
-        steps = Steps(block, rounding_of(block.data))
+        steps, name = Steps(block, rounding_of(block.data)), scale._replace(reason="")
         if where := self._where(steps.contradict(scale), least_share=0.02):
-            return f"do not step from one count to two as {scale} would, {where}"
+            return f"do not step from one count to two as {name} would, {where}"
         linear, is_doubted = scale.linear_rows(block), ~steps.confirm(scale)
         is_flat = np.zeros_like(is_doubted)
         least = _LEAST_CONTRAST * min(typical.contrast, 1.0)
         is_flat[is_doubted] = profiles.contrast(linear[is_doubted]) < least
         if where := self._where(is_flat, least_share=0.15):
-            return f"are far more even than the reference's when they are read as {scale}, {where}"
+            return f"are far more even than the reference's when they are read as {name}, {where}"
         if is_doubted.all() and have_unit_spread(block):
             return "seem to be divided by each gene's standard deviation"
         if typical.agreement < 3 * _LEAST_AGREEMENT:  # The reference itself has little.
