@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from mrlr_cvx.arrays import Indices, Mask
-from mrlr_cvx.cells.names import are_numbers, namings, without_spelling
+from mrlr_cvx.cells.names import are_numbers, namings, positions_in, without_spelling
 
 ENSEMBL = re.compile(r"ENS[A-Z]*G\d+")
 
@@ -58,8 +58,8 @@ def _match(known: list[pd.Index], given: list[pd.Index]) -> Match:
     target = np.full(len(given[0]), -1)
     for ours, theirs in zip(known, given, strict=True):
         before = Match(target, len(ours)).found
-        free = np.flatnonzero(~before & ~ours.duplicated() & ~ours.isin(["", "nan"]))
-        target = np.where(target < 0, np.append(free, -1)[ours[free].get_indexer(theirs)], target)
+        is_free = ~before & ~ours.isin(["", "nan"])
+        target = np.where(target < 0, positions_in(ours, theirs, is_free), target)
     n_found = Match(target, len(before)).found.sum()
     return Match(target, len(before), ignores_case=bool(n_found > 2 * before.sum()))
 

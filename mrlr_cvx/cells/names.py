@@ -3,8 +3,10 @@
 import re
 from collections.abc import Collection, Iterable
 
+import numpy as np
 import pandas as pd
 
+from mrlr_cvx.arrays import Indices, Mask
 from mrlr_cvx.tables import as_labels, holds_names
 
 _PUNCTUATION, _R_PREFIX = re.compile(r"[\W_]"), re.compile(r"X(?=[\d.])")
@@ -15,6 +17,12 @@ def without_spelling(names: Iterable[str]) -> pd.Index:
     """R writes HLA-A as HLA.A, and 7SK as X7SK. Seurat writes a dash for an underscore."""
     dotted = (name if name.isalnum() else _PUNCTUATION.sub(".", name) for name in names)
     return pd.Index([name[1:] if _R_PREFIX.match(name) else name for name in dotted], dtype=object)
+
+
+def positions_in(known: pd.Index, given: pd.Index, is_offered: Mask) -> Indices:
+    """For each given name, its first place in `known` if that place is offered, or else −1."""
+    places = np.flatnonzero(is_offered & ~known.duplicated())
+    return np.asarray(np.append(places, -1)[known[places].get_indexer(given)])
 
 
 def are_numbers(names: Iterable[str]) -> bool:

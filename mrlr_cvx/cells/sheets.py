@@ -9,7 +9,7 @@ import pandas as pd
 
 from mrlr_cvx.arrays import Indices
 from mrlr_cvx.cells.matrix import Cells
-from mrlr_cvx.cells.names import are_numbers, count_rows, namings, without_spelling
+from mrlr_cvx.cells.names import are_numbers, count_rows, namings, positions_in, without_spelling
 from mrlr_cvx.files import PathLike
 from mrlr_cvx.messages import option
 from mrlr_cvx.tables import as_labels, holds_ids, read_table
@@ -106,5 +106,4 @@ def _rows_by_name(
         repeated = names[names.duplicated() & names.isin(cells.intersection(sheet)) & (names != "")]
         if len(repeated):
             raise ValueError(f"{owner} the name {repeated[0]!r}. Give each cell a name of its own.")
-    first = np.flatnonzero(~sheet.duplicated() & (sheet != ""))
-    return np.asarray(np.append(first, -1)[sheet[first].get_indexer(cells)])
+    return positions_in(sheet, cells, sheet != "")
