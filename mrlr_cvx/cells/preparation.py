@@ -63,7 +63,7 @@ class Preparation:
 
     def __init__(self, recipe: Recipe, cells: Cells, match: Match, stated: Statement) -> None:
         self._recipe, self._cells, self._match = recipe, cells, match
-        self._is_prepared = recipe.target_sum is None or stated.values == "as-is"
+        self._is_prepared = stated.values == "as-is"
         self._last_check = LastCheck(cells.obs.index)
         self._recorded_libraries: Libraries | None = None
         sample = without_unmeasured(cells.sample)[0]
