@@ -27,7 +27,7 @@ LAYERS = [
     {"arrays", "cluster", "messages"},
     {"files", "inputs", "kernels", "parallel", "random_rows"},
     {"design", "hierarchy", "tables"},
-    {"losses", "penalties"},
+    {"evidence", "losses", "penalties"},
     {"solver"},
     {"mixture", "problems", "tuning"},
     {"functions"},

@@ -26,28 +26,39 @@ def is_fused(beta: Floats, sets: Sequence[Sequence[int]]) -> Mask:
     return np.array(fused, dtype=bool).reshape(len(sets), len(beta)).T
 
 
+def spreads(beta: Floats, sets: Sequence[Sequence[int]]) -> Floats:
+    """‖βⱼ[Aₗ] − mean‖ for each row and set, which is exactly 0 where they are fused."""
+    found = np.zeros((len(beta), len(sets)))
+    for column, members in zip(found.T, sets, strict=True):
+        if len(members) > 1:
+            offsets = beta[:, members] - beta[:, members[:1]]
+            column[:] = np.linalg.norm(offsets - offsets.mean(axis=1, keepdims=True), axis=1)
+    return found
+
+
 def resolution_table(
-    beta: Floats,
+    rows: Floats,
     sd: Floats,
     features: Sequence[Hashable],
     classes: Sequence[Hashable],
     sets: Mapping[Hashable, list[int]],
 ) -> pd.DataFrame:
-    """A row for each selected feature, strongest first. See `feature_resolution`."""
-    selected = np.flatnonzero(beta.any(axis=1))
-    rows = beta[selected]
+    """For the selected features' rows of beta, in order. See `feature_resolution`."""
     names = [name for name, members in sets.items() if len(members) > 1]
     fused = is_fused(rows, [sets[name] for name in names])
     kinds = np.select([~fused.any(axis=1), fused.all(axis=1)], ["fine", "coarse"], "mixed")
-    table = pd.DataFrame(
+    return pd.DataFrame(
         {
-            "strength": np.linalg.norm(rows, axis=1) * sd[selected],
+            "strength": np.linalg.norm(rows, axis=1) * sd,
             "resolution": kinds,
             "splits": [tuple(compress(names, ~row)) for row in fused],
             "fused_in": [tuple(compress(names, row)) for row in fused],
             "highest_in": [tuple(compress(classes, row == row.max())) for row in rows],
             "n_values": distinct_values(rows),
         },
-        index=pd.Index([features[j] for j in selected.tolist()], name="feature"),
+        index=pd.Index(features, name="feature"),
     )
+
+
+def strongest_first(table: pd.DataFrame) -> pd.DataFrame:
     return table.sort_values("strength", ascending=False, kind="stable")

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mrlr_cvx.arrays import Floats, Mask
 from mrlr_cvx.hierarchy.renumbering import classes_behind
-from mrlr_cvx.hierarchy.resolution import model_size, resolution_table
+from mrlr_cvx.hierarchy.resolution import model_size, resolution_table, strongest_first
 from mrlr_cvx.hierarchy.sets import RENUMBERING, Hierarchy
 from mrlr_cvx.inputs import (
     check_class_count,
@@ -210,24 +210,32 @@ class MultiresolutionEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[
         return float(np.average(right, weights=check_row_weights(sample_weight, len(best))))
 
     @staticmethod
-    def _label_per_row(labels: ArrayLike, n_rows: int) -> NDArray[Any]:
+    def _label_per_row(labels: ArrayLike, n_rows: int, what: str = "labels") -> NDArray[Any]:
         array = np.asarray(labels, dtype=object).ravel()
         if len(array) != n_rows:
-            raise ValueError(f"There are {len(array)} labels, but X has {n_rows} rows.")
+            raise ValueError(f"There are {len(array)} {what}, but X has {n_rows} rows.")
         return array
 
     def feature_resolution(self) -> pd.DataFrame:
-        """A row for each selected feature, strongest first.
+        """The fit's own pattern: a row for each selected feature, strongest first.
 
         strength : ‖βⱼ‖ per standard deviation of the feature
         resolution : "coarse" if it is fused in every set, "fine" if in none, otherwise "mixed"
         splits : the sets inside which it tells classes apart
-        fused_in : the sets inside which it does not
+        fused_in : the sets inside which its coefficients are equal
         highest_in : the classes with its largest coefficient
         n_values : its number of distinct coefficients; their sum is `model_size_`
         """
+        return strongest_first(self._raw_resolution())
+
+    def selected_features(self) -> list[Hashable]:
+        """The names, or else the positions, of the features that the fit uses."""
         check_is_fitted(self)
-        names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_)).tolist()
+        names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
+        return list(names[self.support_].tolist())
+
+    def _raw_resolution(self) -> pd.DataFrame:
+        features, used = self.selected_features(), self.support_
         return resolution_table(
-            self.coef_.T, self.scale_, names, self.classes_.tolist(), self.sets_
+            self.coef_.T[used], self.scale_[used], features, self.classes_.tolist(), self.sets_
         )

@@ -1,0 +1,1 @@
+"""Which of a fit's features and splits the data support."""
