@@ -35,7 +35,10 @@ def test_a_version_1_model_opens_whole():
     labels = model.annotate(query)
     assert labels["label"].tolist() == expected["label"].tolist()
     assert_allclose(labels["probability"], expected["probability"], rtol=1e-9)
-    assert repr(model) + "\n" == (STORED / "version1_summary.txt").read_text(encoding="utf-8")
+    summary = repr(model).splitlines()
+    assert "not tested" in summary.pop(3)
+    assert summary == (STORED / "version1_summary.txt").read_text(encoding="utf-8").splitlines()
+    assert len(model.genes()) == len(model.selected)
     cells.save(model, "again.npz")
     with np.load(MODEL) as before, np.load("again.npz") as after:
         assert all(np.array_equal(before[name], after[name]) for name in before)
@@ -43,14 +46,15 @@ def test_a_version_1_model_opens_whole():
 
 def test_fit_annotate_and_explain(capsys):
     toy_cells(150).write_h5ad("reference.h5ad")
-    assert run("fit reference.h5ad --labels lineage TYPE --donor donor --out model.npz") == 0
+    assert run("fit reference.h5ad --labels lineage TYPE --out model.npz") == 0
     assert "Held-out accuracy: lineage" in capsys.readouterr().out
     assert run("annotate model.npz query.h5ad --out labels.csv") == 0
     labels = pd.read_csv("labels.csv", index_col="cell")
     assert labels.index.tolist() == [f"cell{i}" for i in range(40)]
     assert {"'=1+1", "CD4+/CD25 T Reg"} <= set(labels["fine_label"])
 
-    assert run("explain model.npz --out report.html genes.csv") == 0
+    assert run("explain model.npz --out report.html genes.csv --splits splits.csv") == 0
+    assert "'@SUM<i>" in pd.read_csv("splits.csv")["gene"].tolist()
     assert "'@SUM<i>" in pd.read_csv("genes.csv")["gene"].tolist()
     tags, parser = [], HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
@@ -60,6 +64,20 @@ def test_fit_annotate_and_explain(capsys):
     links = [value for _, given in tags for key, value in given.items() if key in ("src", "href")]
     assert len(links) == 5
     assert all(link.startswith("data:") for link in links)
+
+
+def test_a_panel_from_donors_with_frequencies():
+    data = toy_cells(240)
+    data.obs["donor"] = np.arange(240) % 8
+    data.write_h5ad("reference.h5ad")
+    options = "--donor donor --folds 2 --max-genes 12 --resamples 2 --false-split-rate 0.05"
+    assert run(f"fit reference.h5ad --labels lineage type {options} --out m.npz") == 0
+    assert run("explain m.npz --raw --out all.csv") == 0
+    model = cells.load("m.npz")
+    assert len(pd.read_csv("all.csv")) == len(model.selected) == 12
+    assert model.genes()["p_adjusted"].max() <= 0.05
+    assert set(model.genes()["frequency"]) <= {0, 0.5, 1}
+    assert model.accuracy["type"] > 0.9
 
 
 def test_labels_in_an_h5ad_keep_all_else(folder):
@@ -151,5 +169,6 @@ def test_a_saved_model_is_the_same_model(model, query):
     cells.save(model, "m.npz")
     loaded = cells.load("m.npz")
     assert repr(loaded) == repr(model)
-    some = query[:, model.genes().index]
+    pd.testing.assert_frame_equal(loaded.splits(), model.splits())
+    some = query[:, model.genes(raw=True).index]
     pd.testing.assert_frame_equal(loaded.annotate(some), model.annotate(some), check_exact=True)

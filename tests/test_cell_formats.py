@@ -119,7 +119,8 @@ def test_genes_that_cellxgene_filtered_are_missing_from_x_alone(model, query):
 
 @pytest.mark.parametrize("as_table", [False, True])
 def test_nan_is_a_gene_that_the_cell_lacks(model, query, as_table):
-    lacking = [model.genes().index[-1], *query.var_names[150:].difference(model.genes().index)]
+    used = model.genes(raw=True).index
+    lacking = [used[-1], *query.var_names[150:].difference(used)]
     table = with_values(query, query.X.toarray()).to_df()
     joined = pd.concat([table[:40].drop(columns=lacking), table[40:]])
     given = joined if as_table else anndata.AnnData(joined)

@@ -61,7 +61,7 @@ def test_a_library_is_completed_by_its_own_class(annotator):
 
 @pytest.mark.parametrize("base", [np.e, 2, 10])
 def test_logs_of_some_genes_and_any_total(model, query, base):
-    some = query.var_names[:200].union(model.genes().index)
+    some = query.var_names[:200].union(model.genes(raw=True).index)
     logs = with_values(query, logged(query, 3000).X / np.log(base))[:, some]
     for stated in ({}, {"values": "log"}, {"log_base": base}):
         assert_same(model.annotate(logs, **stated), model.annotate(query[:, some]))

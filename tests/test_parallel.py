@@ -61,6 +61,8 @@ def test_one_fit_heeds_it_and_the_fits_inside_folds_do_not(small, monkeypatch):
     monkeypatch.setattr(problems, "count_threads", lambda n: counts.append(count_threads(n)) or 1)
     with joblib.parallel_config(n_jobs=3):
         MultiresolutionClassifier(sets).fit(X, y)
-        MultiresolutionClassifierCV(sets, gammas=[0.1], lams=[0], cv=2, n_jobs=1).fit(X, y)
+        MultiresolutionClassifierCV(sets, gammas=[0.1], lams=[0], cv=2, reweight=0, n_jobs=1).fit(
+            X, y
+        )
     MultiresolutionClassifier(sets).fit(X, y)
     assert counts == [3, 1, 1, 1, 1]

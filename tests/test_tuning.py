@@ -8,6 +8,7 @@ from sklearn.model_selection import KFold, LeaveOneGroupOut, PredefinedSplit, cr
 
 from mrlr_cvx import MultiresolutionClassifier, MultiresolutionClassifierCV, simulate
 from mrlr_cvx.hierarchy.resolution import is_fused
+from mrlr_cvx.tuning.choice import choose
 
 
 @pytest.fixture(scope="module")
@@ -17,12 +18,14 @@ def simulation():
 
 @pytest.fixture(scope="module")
 def tuned(simulation):
-    return MultiresolutionClassifierCV(simulation.sets).fit(simulation.train.X, simulation.train.y)
+    return MultiresolutionClassifierCV(simulation.sets, reweight=0, rule="min").fit(
+        simulation.train.X, simulation.train.y
+    )
 
 
 def test_tuning_finds_that_fusing_helps(simulation, tuned):
     train, test = simulation.train, simulation.test
-    grouped = MultiresolutionClassifierCV().fit(train.X, train.y)
+    grouped = MultiresolutionClassifierCV(reweight=0).fit(train.X, train.y)
     assert tuned.lam_ > 0
     assert set(grouped.cv_results_["lam"]) == {0}
     assert log_loss(test.y, tuned.predict_proba(test.X)) < log_loss(
@@ -35,7 +38,7 @@ def test_scores_equal_those_of_separate_fits(small, screen):
     X, y, sets = small
     model = MultiresolutionClassifierCV(
         sets, gammas=[0.1, 0.05], lams=[0.02], cv=KFold(3), cv_tol=1e-9, screen=screen,
-        store_cv_proba=True,
+        store_cv_proba=True, reweight=0,
     ).fit(X, y)  # fmt: skip
     for index, row in model.cv_results_.iterrows():
         single = MultiresolutionClassifier(sets, row["gamma"], 0.02, tol=1e-9, screen=screen)
@@ -48,7 +51,9 @@ def test_scores_equal_those_of_separate_fits(small, screen):
 
 def test_the_one_standard_error_rule_penalises_more(simulation, tuned):
     train = simulation.train
-    model = MultiresolutionClassifierCV(simulation.sets, rule="1se", n_jobs=2).fit(train.X, train.y)
+    model = MultiresolutionClassifierCV(simulation.sets, rule="1se", reweight=0, n_jobs=2).fit(
+        train.X, train.y
+    )
     pd.testing.assert_frame_equal(model.cv_results_, tuned.cv_results_)
     best, chosen = (model.cv_results_.loc[m.best_index_] for m in (tuned, model))
     assert best["deviance"] < chosen["deviance"] <= best["deviance"] + best["deviance_se"]
@@ -56,8 +61,17 @@ def test_the_one_standard_error_rule_penalises_more(simulation, tuned):
     assert model.lam_ >= tuned.lam_
 
 
+def test_a_near_tie_goes_to_more_fusion():
+    results = pd.DataFrame(
+        {"gamma": 0.1, "lam": [0, 0.01, 0.01, 0.1], "deviance": [1, 1.02, 1.01, 1.05]}
+    ).assign(deviance_se=0.1, converged=True)
+    assert (choose(results, "min"), choose(results, "fused")) == (0, 2)
+
+
 def test_the_grid_grows_past_its_edge(simulation, tuned):
-    model = MultiresolutionClassifierCV(simulation.sets, gammas=4, gamma_min_ratio=0.5, lams=2)
+    model = MultiresolutionClassifierCV(
+        simulation.sets, gammas=4, gamma_min_ratio=0.5, lams=2, reweight=0
+    )
     results = model.fit(simulation.train.X, simulation.train.y).cv_results_
     assert results[results["lam"] == model.lam_]["gamma"].min() < model.gamma_
     assert 0 < model.lam_ < results["lam"].max()

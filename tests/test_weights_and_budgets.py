@@ -10,7 +10,13 @@ import mrlr_cvx
 from mrlr_cvx import Hierarchy, MultiresolutionClassifier, MultiresolutionClassifierCV
 from mrlr_cvx.design.storage import Design
 
-ONE_POINT = {"gammas": [0.03], "lams": [0.02], "cv_tol": 1e-9, "store_cv_proba": True}
+ONE_POINT = {
+    "gammas": [0.03],
+    "lams": [0.02],
+    "cv_tol": 1e-9,
+    "store_cv_proba": True,
+    "reweight": 0,
+}
 
 
 @pytest.mark.parametrize(

@@ -52,15 +52,28 @@ class CellModel:
     def classifier(self) -> MultiresolutionClassifierCV:
         return self.fit.as_classifier()
 
-    def genes(self) -> pd.DataFrame:
-        """The selected genes by resolution: see `MultiresolutionClassifier.feature_resolution`."""
-        return self.classifier.feature_resolution().rename_axis("gene")
+    def genes(self, raw: bool = False) -> pd.DataFrame:
+        """The genes that are shown to matter, or with `raw`, all that the model uses.
+
+        See `MultiresolutionClassifierCV.feature_resolution`.
+        """
+        return self.classifier.feature_resolution(raw).rename_axis("gene")
+
+    def splits(self) -> pd.DataFrame:
+        """A row for each gene and set: see `MultiresolutionClassifierCV.split_evidence`."""
+        return self.classifier.split_evidence().rename(columns={"feature": "gene"})
+
+    def _coverage(self, least: float) -> Coverage:
+        genes = self.genes(raw=True)
+        supported = self.genes()["splits"].to_dict()
+        genes["splits"] = [supported.get(gene, ()) for gene in genes.index]
+        return Coverage(genes, self.fit.features, least)
 
     def missing_genes(self, query: Any) -> pd.DataFrame:
         """The selected genes that a query lacks, each with its share of the model's weight."""
         with open_cells(query) as cells:
             match = match_genes(self.recipe.genes, names_of(cells.fully_measured().var))
-        return Coverage(self.genes(), self.fit.features, 0.0).of(~match.found[self.selected])
+        return self._coverage(0.0).of(~match.found[self.selected])
 
     def _bound(
         self, cells: Cells, stated: Statement, coverage: Coverage
@@ -118,7 +131,7 @@ class CellModel:
             raise ValueError("The threshold and the least coverage are shares, between 0 and 1.")
         fit, stated = self.fit, Statement(values, log_base)
         labeller, parts = Labeller(fit.classes, fit.sets, self.levels), []
-        coverage = Coverage(self.genes(), self.fit.features, min_coverage)
+        coverage = self._coverage(min_coverage)
         with open_cells(query, [within] if within else []) as cells:
             known = (
                 as_labels(cells.obs[find_column(within, cells.obs.columns)], [UNASSIGNED])
@@ -177,12 +190,21 @@ class CellModel:
             ax,
         )
 
+    def _describe_genes(self) -> dict[str, str]:
+        kinds, rate = self.genes()["resolution"].value_counts(), self.fit.false_split_rate
+        counts = ", ".join(f"{n} {name}" for name, n in kinds.items())
+        counts = f" ({counts})" * bool(counts)
+        used = f"{len(self.selected)} of {len(self.recipe.genes[0]):,}"
+        if rate is None:
+            return {"Genes": used + counts, "Evidence": "not tested, so many splits may be chance"}
+        shown = f"{kinds.sum()} are shown to matter{counts}, at a false split rate of {rate:g}"
+        return {"Genes": used, "Evidence": shown}
+
     def __repr__(self) -> str:
         model, counts = self.classifier, self.counts
         left_out = [
             f"{counts[key]:,} {key}" for key in ("unlabelled", "of low quality") if counts[key]
         ]
-        resolutions = self.genes()["resolution"].value_counts().items()
         measure = (
             f"duality gap {model.gap_:.1e}"
             if np.isfinite(model.gap_)
@@ -193,8 +215,7 @@ class CellModel:
             + (f", {counts['coarse']:,} with only a coarse label" if counts["coarse"] else "")
             + (f"; left out: {', '.join(left_out)}" if left_out else ""),
             "Values": self.recipe.describe(),
-            "Genes": f"{len(self.selected)} of {len(self.recipe.genes[0]):,} "
-            f"({', '.join(f'{n} {name}' for name, n in resolutions)})",
+            **self._describe_genes(),
             "Penalties": f"gamma {model.gamma_:.3g}, lam {model.lam_:.3g}; {measure}",
             "Held-out accuracy": ", ".join(
                 f"{name} {share:.3f}" for name, share in self.accuracy.items()

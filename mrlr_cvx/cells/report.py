@@ -62,11 +62,19 @@ document.getElementById("filter").addEventListener("input", (event) => {
 """)
 _IS_REPORT = begins_with(rb"<!doctype html>.*<title>Cell type model</title>")
 _IS_GENES = has_header("gene", "strength", "resolution")
+_IS_SPLITS = has_header("gene", "set", "effect")
 
 
-def explain(model: CellModel | PathLike, *out: PathLike, force: bool = False) -> pd.DataFrame:
+def explain(
+    model: CellModel | PathLike,
+    *out: PathLike,
+    splits: PathLike | None = None,
+    raw: bool = False,
+    force: bool = False,
+) -> pd.DataFrame:
     """The genes by resolution. Each of `out` gets that table (.csv, .tsv) or the report (.html).
 
+    `splits` gets a table with a row for each gene and set. `raw` is as in `CellModel.genes`.
     A file that is not an earlier one of those is replaced only by `force`.
     """
     inputs = [model] if isinstance(model, str | os.PathLike) else []
@@ -74,13 +82,19 @@ def explain(model: CellModel | PathLike, *out: PathLike, force: bool = False) ->
         if (suffix := Path(path).suffix.lower()) not in (".html", ".csv", ".tsv"):
             raise ValueError(f"The output must be an .html, .csv or .tsv file, not {path}.")
         check_destination(path, _IS_REPORT if suffix == ".html" else _IS_GENES, inputs, force)
+    if splits is not None:
+        if Path(splits).suffix.lower() not in (".csv", ".tsv"):
+            raise ValueError(f"The table of splits must be a .csv or .tsv file, not {splits}.")
+        check_destination(splits, _IS_SPLITS, [*inputs, *out], force)
     model = model if isinstance(model, CellModel) else load(model)
+    if splits is not None:
+        write_table(model.splits().set_index("gene"), splits)
     for path in out:
         if Path(path).suffix.lower() == ".html":
             write_text(path, _report(model))
         else:
-            write_table(model.genes(), path)
-    return model.genes()
+            write_table(model.genes(raw), path)
+    return model.genes(raw)
 
 
 def _image(description: str, plot: Callable[..., Any], *arguments: Any) -> str:

@@ -11,6 +11,7 @@ import pandas as pd
 from mrlr_cvx.cells.format1 import Format1Recipe
 from mrlr_cvx.cells.model import CellModel
 from mrlr_cvx.cells.recipe import Recipe, Typical
+from mrlr_cvx.evidence.claims import Evidence
 from mrlr_cvx.files import PathLike, atomically, check_destination
 from mrlr_cvx.hierarchy.sets import Hierarchy
 from mrlr_cvx.models.tuned_fit import FIGURES, TunedFit
@@ -33,6 +34,8 @@ def save(model: CellModel, path: PathLike, *, force: bool = False) -> None:
     if isinstance(recipe, Format1Recipe):
         version, fields, profiles = 1, _FORMAT_1_RECIPE, {"shares": recipe.profiles[0]}
     gap = fit.figures["gap"]
+    tests = {} if fit.evidence is None else vars(fit.evidence)
+    arrays = {f"evidence_{name}": values for name, values in tests.items() if values is not None}
     description = {
         "format": FORMAT,
         "version": version,
@@ -48,7 +51,7 @@ def save(model: CellModel, path: PathLike, *, force: bool = False) -> None:
         "cv_results": fit.cv_results.to_dict("list"),
         "accuracy": model.accuracy,
         "counts": model.counts,
-    }
+    } | ({"false_split_rate": fit.false_split_rate} if tests else {})
     with atomically(path) as temporary, temporary.open("wb") as stream:
         np.savez_compressed(
             stream,
@@ -59,7 +62,7 @@ def save(model: CellModel, path: PathLike, *, force: bool = False) -> None:
             means=model.means,
             selected=model.selected,
             confusion=model.confusion.to_numpy(),
-            **profiles,
+            **profiles | arrays,
         )
 
 
@@ -113,10 +116,13 @@ def _restore(description: dict[str, Any], arrays: dict[str, Any]) -> CellModel:
     K, p = len(classes), len(arrays["selected"])
     shapes = {"coef": (K, p), "intercept": (K,), "scale": (p,), "means": (p,), "confusion": (K, K)}
     shapes["profiles"] = (1 if is_format_1 else K, len(recipe.genes[0]))
+    sets, rate = description["sets"], description.get("false_split_rate")
+    tested = [name for name in arrays if name.startswith("evidence_")]
+    shapes |= {name: (p, len(sets)) if "splits" in name else (p,) for name in tested}
     for name, shape in shapes.items():
         if arrays[name].shape != shape or not np.isfinite(arrays[name]).all():
             raise ValueError(f"{name} does not fit the rest")
-    sets = description["sets"]
+    tests = {name.removeprefix("evidence_"): arrays[name] for name in tested}
     hierarchy = Hierarchy(
         {entry["name"]: entry["classes"] for entry in sets},
         weights={entry["name"]: entry["weight"] for entry in sets},
@@ -127,7 +133,7 @@ def _restore(description: dict[str, Any], arrays: dict[str, Any]) -> CellModel:
         hierarchy, classes, description["rare_classes"],
         [recipe.genes[0][j] for j in arrays["selected"]], arrays["coef"], arrays["intercept"],
         arrays["scale"], figures | {"gap": np.inf if figures["gap"] is None else figures["gap"]},
-        pd.DataFrame(description["cv_results"]),
+        pd.DataFrame(description["cv_results"]), None if rate is None else Evidence(**tests), rate,
     )  # fmt: skip
     return CellModel(
         fit, recipe, arrays["selected"], arrays["means"], description["levels"],

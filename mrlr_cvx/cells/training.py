@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal
 
@@ -40,6 +41,7 @@ def fit(
     hierarchy: Any = None,
     donor: str | None = None,
     n_genes: int | None = None,
+    max_genes: int | None = None,
     screen: Literal["between", "variable"] = "between",
     genes_of: Any = None,
     values: Values = "auto",
@@ -60,11 +62,12 @@ def fit(
     labels : the label columns, coarse to fine
         A cell whose fine label is missing, or is the name of a set, counts as one of that set.
     hierarchy : more sets, which may cross: a Hierarchy, a dict, or a JSON file of that dict
-    donor : a column whose groups are held out whole
+    donor : a column whose groups are held out whole, and count as one piece of evidence
     n_genes, screen : how many genes the fit may choose from, and how they are ranked
         By default 600, or six for each class if that is more.
         "between" is the variance between classes, inside each fold.
         "variable" is scanpy's dispersion. Either way, each class and set gets its best markers.
+    max_genes : the most genes that the model may use, as for a marker panel
     genes_of : a query, whose genes are the only ones to use, in the library sizes too
     values, log_base : what the values are, if not what they look like
     target_sum : the total that counts are scaled to; by default set from the median library
@@ -72,7 +75,7 @@ def fit(
     classes : labels that are classes although a coarser column has the same name
     ignore : numeric columns of a table that are not features
     min_genes, max_mito : the quality filter
-    tuning : any parameter of `MultiresolutionClassifierCV`, such as cv, rule or n_jobs
+    tuning : any parameter of `MultiresolutionClassifierCV`, such as cv, rule or resamples
     """
     columns = [labels] if isinstance(labels, str) else list(labels)
     if (
@@ -83,6 +86,8 @@ def fit(
         raise ValueError(
             "Give a label column, n_genes ≥ 1, and 'between' or 'variable' as the screen."
         )
+    if max_genes is not None and not (isinstance(max_genes, Integral) and max_genes >= 1):
+        raise ValueError(f"{option('--max-genes')} must be 1 or more, not {max_genes!r}.")
     unlabelled, classes, ignore = (
         np.atleast_1d(np.array(given, dtype=object)).tolist()
         for given in (unlabelled, classes, ignore)
@@ -109,7 +114,8 @@ def fit(
         "screen": n_genes or max(_N_GENES, _GENES_A_CLASS * len(table.classes)),
         "screen_by": _ranking(data, screen),
         # Of equally good fits, the more penalised one carries over better to another study.
-        "rule": "min" if genes_of is None else "1se",
+        "rule": "fused" if genes_of is None else "1se",
+        "max_features": max_genes,
         "gammas": 30,
         "cv_tol": 1e-2,
         "store_cv_proba": True,

@@ -38,8 +38,14 @@ def add_to(commands: Any) -> None:
     fit.add_argument("--folds", type=int, default=5, help="default: 5")
     fit.add_argument(
         "--rule",
-        choices=["min", "1se"],
-        help="1se takes fewer genes (default: min, or with --genes-of 1se)",
+        choices=["fused", "min", "1se"],
+        help="1se takes fewer genes (default: fused, or with --genes-of 1se)",
+    )
+    fit.add_argument("--max-genes", type=int, metavar="N", help="use at most this many: a panel")
+    fit.add_argument("--reweight", type=int, metavar="ROUNDS", help="default: by held-out cells")
+    fit.add_argument("--false-split-rate", type=float, metavar="RATE", help="default: 0.1")
+    fit.add_argument(
+        "--resamples", type=int, metavar="N", help="refits, for each claim's frequency"
     )
     fit.add_argument("--n-genes", type=int, help="genes to choose from (default: 600)")
     fit.add_argument("--screen", choices=["between", "variable"], help="how genes are ranked")
@@ -77,6 +83,10 @@ def add_to(commands: Any) -> None:
         "--out", nargs="+", help=".html or .csv files (default: MODEL.report.html)"
     )
     explain.add_argument("--top", type=int, default=25, help="genes to print (default: 25)")
+    explain.add_argument("--splits", metavar="FILE", help="a .csv with a row for each gene and set")
+    explain.add_argument(
+        "--raw", action="store_true", help="list every gene and split of the fit, untested"
+    )
     add_force(explain)
     explain.set_defaults(run=_explain)
 
@@ -117,6 +127,7 @@ def _fit(arguments: argparse.Namespace) -> None:
         n_jobs=arguments.jobs,
         random_state=arguments.seed,
         **_given(arguments, f"{options} target_sum min_genes max_mito"),
+        **_given(arguments, "max_genes reweight false_split_rate resamples"),
     )
     cells.save(model, arguments.out, force=arguments.force)
     print(f"{model}\nWrote {arguments.out}")
@@ -140,7 +151,8 @@ def _explain(arguments: argparse.Namespace) -> None:
     from mrlr_cvx.tables import readable
 
     out = arguments.out or [Path(arguments.model).with_suffix(".report.html")]
-    genes = readable(cells.explain(arguments.model, *out, force=arguments.force))
+    genes = readable(cells.explain(arguments.model, *out, **_given(arguments, "splits raw force")))
+    out = [*out, *_given(arguments, "splits").values()]
     shown = genes.head(arguments.top)[["strength", "resolution", "highest_in", "splits"]]
     print(shown.reset_index().to_string(index=False, float_format="%.2f", max_colwidth=40))
     print(f"{len(shown)} of {len(genes)} genes. Wrote {', '.join(map(str, out))}")

@@ -57,9 +57,10 @@ def run(_: argparse.Namespace) -> None:
 
 def _print_genes(model: Any) -> None:
     genes = model.feature_resolution()
-    print(f"Genes by resolution: {len(genes)} selected, {model.model_size_} distinct coefficients")
+    print(f"Genes by resolution: the fit uses {model.support_.sum()}, and", end=" ")
+    print(f"{len(genes)} are shown to matter (false split rate {model.false_split_rate})")
     for splits, group in sorted(genes.groupby("splits"), key=lambda item: len(item[0])):
-        inside = f"inside {', '.join(splits)}" if splits else "between lineages only"
+        inside = f"inside {', '.join(splits)}" if splits else "no evidence of a split inside a set"
         print(f"  {inside:<45}{len(group):>4}  {' '.join(group.index[:4])}")
     print()
 
@@ -67,7 +68,7 @@ def _print_genes(model: Any) -> None:
 def _compare_with_clarabel(model: Any, X: Any, y: Any) -> None:
     from mrlr_cvx import MultiresolutionClassifier
 
-    X, y = X[model.feature_resolution().index[:15]][:150], y[:150]
+    X, y = X[model.feature_resolution(raw=True).index[:15]][:150], y[:150]
     fast, reference = (
         MultiresolutionClassifier(model.hierarchy, model.gamma_, model.lam_, solver=solver).fit(
             X, y

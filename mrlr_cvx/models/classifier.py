@@ -1,5 +1,6 @@
 """The classifier at one pair of penalties."""
 
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from mrlr_cvx.functions import MAX_ITER, TOL
 from mrlr_cvx.inputs import check_penalty
 from mrlr_cvx.models.estimator import MultiresolutionEstimator
 from mrlr_cvx.models.parts import Part, Training
+from mrlr_cvx.penalties.checks import check_set_weights
 from mrlr_cvx.solver.path import PathSolver
 from mrlr_cvx.solver.solution import Solution, warn_if_unconverged
 
@@ -30,6 +32,8 @@ class MultiresolutionClassifier(MultiresolutionEstimator):
     standardize : penalise coefficients per standard deviation, so that units do not matter
         `coef_` is in the units of X either way.
     feature_weights : a multiplier of each feature's penalties; 0 frees it, and inf excludes it
+    set_weights : in place of the hierarchy's weights, a row for each feature and a column for each
+        of `sets_`; inf forces that tie
     class_weight : {class: weight} or "balanced"
     screen : fit only this many features
         They are each class's and set's best markers, and those that vary most between classes.
@@ -57,6 +61,7 @@ class MultiresolutionClassifier(MultiresolutionEstimator):
         solver: Literal["fista", "clarabel", "scs"] = "fista",
         standardize: bool = True,
         feature_weights: ArrayLike | None = None,
+        set_weights: ArrayLike | None = None,
         class_weight: Any = None,
         screen: int | None = None,
         screen_by: Literal["share", "variance"] | ArrayLike = "share",
@@ -70,6 +75,7 @@ class MultiresolutionClassifier(MultiresolutionEstimator):
         self.solver = solver
         self.standardize = standardize
         self.feature_weights = feature_weights
+        self.set_weights = set_weights
         self.class_weight = class_weight
         self.screen = screen
         self.screen_by = screen_by
@@ -82,6 +88,9 @@ class MultiresolutionClassifier(MultiresolutionEstimator):
         if self.solver not in ("fista", "clarabel", "scs"):
             raise ValueError(f"solver must be 'fista', 'clarabel' or 'scs', not {self.solver!r}.")
         X, training = self._read(X, y, sample_weight)
+        if self.set_weights is not None:
+            checked = check_set_weights(self.set_weights, X.shape[1], len(training.sets))
+            training = replace(training, set_weights=checked[0] if len(checked) == 1 else checked)
         part = training.part(X)
         problem = training.problem(X, part, self.n_jobs)
         if self.solver == "fista":
@@ -102,9 +111,10 @@ class MultiresolutionClassifier(MultiresolutionEstimator):
         y = labels.targets[labels.codes] > 0 if labels.is_coarse.any() else labels.codes
         scale = np.where(design.sd > 0, design.sd, 1.0) if training.standardize else 1.0
         arguments = (part.of(X), y, training.sets, self.gamma, self.lam)
+        _, feature_weights, set_weights = training.weights_of(part, None)
         weights: dict[str, Any] = {
-            "set_weights": training.set_weights,
-            "feature_weights": training.feature_weights[part.features] * scale,
+            "set_weights": set_weights,
+            "feature_weights": feature_weights * scale,
             "sample_weight": training.weights[part.rows],
         }
         found = mrlr_reference.solve(

@@ -7,26 +7,30 @@ from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import softmax
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
-from mrlr_cvx.arrays import Floats
+from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.functions import MAX_ITER, TOL
-from mrlr_cvx.inputs import check_penalty, check_stopping
+from mrlr_cvx.inputs import check_penalty, check_row_weights, check_stopping
 from mrlr_cvx.messages import listing, warn_about_convergence
-from mrlr_cvx.models.estimator import MultiresolutionEstimator
-from mrlr_cvx.models.folds import Fold, Splits, held_out_predictor, without_unused_columns
+from mrlr_cvx.models.folds import Fold, without_unused_columns
 from mrlr_cvx.models.inflation import LEAST_GAMMA, needed_gammas
-from mrlr_cvx.models.parts import Training
-from mrlr_cvx.parallel import Stream, task_stream
-from mrlr_cvx.solver.path import PathSolver
+from mrlr_cvx.models.parts import Part, Training
+from mrlr_cvx.models.resampling import FEWEST_GROUPS, with_frequencies
+from mrlr_cvx.models.rounds import Setting, run_rounds
+from mrlr_cvx.models.supported import TestedEstimator
+from mrlr_cvx.parallel import task_stream
 from mrlr_cvx.solver.solution import Solution, describe_shortfall
-from mrlr_cvx.tuning.grid import Grid, Search, choose
+from mrlr_cvx.tuning.choice import RULES
+from mrlr_cvx.tuning.grid import Grid
+
+_MOST_ROUNDS, _MOST_RESAMPLES = 20, 10_000
 
 
-class MultiresolutionClassifierCV(MultiresolutionEstimator):
-    """`MultiresolutionClassifier`, with γ and λ chosen by held-out deviance and a final refit.
+class MultiresolutionClassifierCV(TestedEstimator):
+    """`MultiresolutionClassifier`, tuned and reweighted by held-out deviance, with tested splits.
 
     Each held-out row's deviance has a bound, so that a few wild rows cannot decide the choice.
 
@@ -41,8 +45,13 @@ class MultiresolutionClassifierCV(MultiresolutionEstimator):
         a count, is extended while the best point is on its edge.
     cv : a number of stratified folds, a scikit-learn splitter, or (train, test) index pairs
         With `groups` in `fit`, a number of folds keeps each group whole.
-    rule : "min" for the lowest deviance, or "1se" for the largest γ within a standard error of it,
-        among the λ that are no smaller than the best
+    rule : "fused" for the largest λ among near-ties, "min" for the lowest deviance, or "1se" for
+        the largest γ within a standard error of it, at a λ no smaller than "fused" would take
+    reweight : the number of further searches, each with weights from the fit before
+        0 is the paper's estimator. With "auto", held-out deviance chooses from 0 to 3.
+    false_split_rate : the expected share of reported splits that are false, or None for no tests
+    max_features : the most features that the fit may use
+    resamples : the number of refits to half of the rows, which give each claim's frequency
     tol, cv_tol : the duality gap of the final fit, and of the fits inside the folds
     store_cv_proba : keep each row's held-out probabilities at the chosen point, in `cv_proba_`
     n_jobs : the number of joblib workers, which are threads unless joblib is told otherwise
@@ -53,7 +62,9 @@ class MultiresolutionClassifierCV(MultiresolutionEstimator):
     Attributes
     ----------
     gamma_, lam_, best_index_ : the chosen point, and its row of `cv_results_`
-    cv_results_ : a DataFrame with a row per point
+    cv_results_ : a DataFrame with a row per point of each round
+    n_rounds_ : how often the final fit was reweighted
+    feature_weights_, set_weights_ : its weights, p and p × L, for `MultiresolutionClassifier`
     rare_classes_ : classes that some fold had no training rows of
     And those of `MultiresolutionClassifier`.
     """
@@ -66,7 +77,11 @@ class MultiresolutionClassifierCV(MultiresolutionEstimator):
         lams: int | Sequence[float] = 5,
         gamma_min_ratio: float = 0.01,
         cv: Any = 5,
-        rule: Literal["min", "1se"] = "min",
+        rule: Literal["fused", "min", "1se"] = "fused",
+        reweight: int | Literal["auto"] = "auto",
+        false_split_rate: float | None = 0.1,
+        max_features: int | None = None,
+        resamples: int = 0,
         standardize: bool = True,
         feature_weights: ArrayLike | None = None,
         class_weight: Any = None,
@@ -86,6 +101,10 @@ class MultiresolutionClassifierCV(MultiresolutionEstimator):
         self.gamma_min_ratio = gamma_min_ratio
         self.cv = cv
         self.rule = rule
+        self.reweight = reweight
+        self.false_split_rate = false_split_rate
+        self.max_features = max_features
+        self.resamples = resamples
         self.standardize = standardize
         self.feature_weights = feature_weights
         self.class_weight = class_weight
@@ -102,34 +121,87 @@ class MultiresolutionClassifierCV(MultiresolutionEstimator):
     def fit(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: Any = None
     ) -> Self:
-        grid = self._checked_grid()
-        X, training = self._read(X, y, sample_weight)
-        whole = training.part(X)
+        """Rows of one of the `groups`, such as a donor, are held out and tested as one."""
+        grid, rate = self._checked_grid(), self._checked_rate()
+        self._check_counts()
+        matrix, training = self._read(X, y, sample_weight)
+        codes = self._checked_groups(groups, matrix.shape[0])
+        whole = training.part(matrix)
+        self._tune(matrix, training, whole, grid, groups)
+        self.evidence_ = None if rate is None else self._weigh(matrix, training, whole, codes)
+        if self.evidence_ is not None and self.resamples:
+            weights = check_row_weights(sample_weight, matrix.shape[0])
+            self.evidence_ = with_frequencies(self, self.evidence_, X, y, weights, codes)
+        return self
+
+    def _tune(self, X: Any, training: Training, whole: Part, grid: Grid, groups: Any) -> None:
+        if self.max_features is not None and self.max_features < sum(training.feature_weights == 0):
+            raise ValueError("max_features is below the number of features that have no penalty.")
         problem = training.problem(X, whole, self.n_jobs)
-
-        def solver(lam: float) -> PathSolver:
-            return PathSolver(problem, lam, self.tol, self.max_iter)
-
-        stopping = (self.cv_tol, self.max_iter)
         splits = without_unused_columns(X, training, self._folds(X, training, groups))
         grid = self._reaching(grid, needed_gammas(X, training, whole, problem.design))
-        search = Search(splits, grid, lambda lam: solver(lam).gamma_max, stopping)
         with task_stream(self.n_jobs, "Cross-validating", self.verbose) as stream:
-            self.cv_results_ = search.run(stream)
-            self.best_index_ = choose(self.cv_results_, self.rule)
-            best = self.cv_results_.loc[self.best_index_]
-            self.gamma_, self.lam_ = float(best["gamma"]), float(best["lam"])
+            setting = Setting(
+                X, training, whole, problem, splits, grid, self.rule, (self.tol, self.max_iter),
+                (self.cv_tol, self.max_iter), self.n_jobs, stream,
+            )  # fmt: skip
+            n_rounds = None if self.reweight == "auto" else int(self.reweight)
+            chosen, rounds = run_rounds(setting, n_rounds, self.max_features)
             if self.store_cv_proba:
-                self.cv_proba_ = self._held_out_proba(splits, stream)
-        solution = solver(self.lam_).fit_and_polish(self.gamma_)
-        self._store(solution, whole, problem.design.sd)
-        self._warn_if_unconverged(solution)
-        return self
+                self.cv_proba_ = splits.held_out_proba([fit.solution for fit in chosen.fold_fits])
+        tables = [each.results.assign(round=each.number) for each in rounds]
+        self.cv_results_ = pd.concat(tables, ignore_index=True)
+        self.best_index_ = sum(map(len, tables[: rounds.index(chosen)])) + chosen.chosen
+        self.gamma_, self.lam_, self.n_rounds_ = chosen.gamma, chosen.lam, chosen.n_reweighted
+        self._used, feature_weights, self._set_weights = training.weights_of(
+            whole, chosen.fit.factors
+        )
+        self.feature_weights_ = np.full(X.shape[1], np.inf)
+        self.feature_weights_[self._used] = feature_weights
+        self._store(chosen.fit.solution, whole, problem.design.sd)
+        self._warn_if_unconverged(chosen.fit.solution)
+
+    @property
+    def set_weights_(self) -> Floats:
+        """Made on request, as p × L can be large."""
+        weights = np.ones((self.n_features_in_, len(self.sets_)))
+        weights[self._used] = self._set_weights
+        return weights
+
+    def _check_counts(self) -> None:
+        if not (_is_count(self.reweight, 0, _MOST_ROUNDS) or self.reweight == "auto"):
+            raise ValueError(
+                f"reweight must be 'auto', or a number of rounds from 0 to {_MOST_ROUNDS}, "
+                f"not {self.reweight!r}."
+            )
+        if not (self.max_features is None or _is_count(self.max_features, 1)):
+            raise ValueError(
+                f"max_features must be None or a number of features, not {self.max_features!r}."
+            )
+        if not _is_count(self.resamples, 0, _MOST_RESAMPLES):
+            raise ValueError(
+                f"resamples must be a count of at most {_MOST_RESAMPLES:,}, not {self.resamples!r}."
+            )
+        if self.resamples and self.false_split_rate is None:
+            raise ValueError("resamples counts tested claims, so it needs a false_split_rate.")
+
+    def _checked_groups(self, groups: Any, n_rows: int) -> Indices | None:
+        if groups is None:
+            return None
+        codes, names = pd.factorize(self._label_per_row(groups, n_rows, "groups"))
+        if (codes < 0).any():
+            raise ValueError(f"The group of row {codes.argmin()} is missing. Give each row one.")
+        if self.resamples and len(names) < FEWEST_GROUPS:
+            raise ValueError(
+                f"Resampling takes half of the groups, so it needs {FEWEST_GROUPS} or more, "
+                f"and there are {len(names)}."
+            )
+        return np.asarray(codes)
 
     def _checked_grid(self) -> Grid:
         check_stopping(self.cv_tol, self.max_iter)
-        if self.rule not in ("min", "1se"):
-            raise ValueError(f"rule must be 'min' or '1se', not {self.rule!r}.")
+        if self.rule not in RULES:
+            raise ValueError(f"rule must be 'fused', 'min' or '1se', not {self.rule!r}.")
         if not 0 < check_penalty("gamma_min_ratio", self.gamma_min_ratio) < 1:
             raise ValueError(
                 f"gamma_min_ratio must be between 0 and 1, not {self.gamma_min_ratio}."
@@ -145,7 +217,7 @@ class MultiresolutionClassifierCV(MultiresolutionEstimator):
             warnings.warn(
                 f"A few wild values hide the signal in the features {listing(lost)}, so the fit "
                 "is unlikely to use them. Correct or remove their most extreme rows.",
-                stacklevel=3,
+                stacklevel=4,
             )
         reachable = (gamma for gamma in needed.values() if gamma >= LEAST_GAMMA)
         return replace(grid, highest_end=min(reachable, default=np.inf))
@@ -187,17 +259,9 @@ class MultiresolutionClassifierCV(MultiresolutionEstimator):
             warnings.warn(
                 f"Some folds have no training rows of {listing(self.rare_classes_)}. There, such "
                 "rows count as errors and stay out of the deviance. The final fit has them all.",
-                stacklevel=3,
+                stacklevel=4,
             )
         return folds
-
-    def _held_out_proba(self, splits: Splits, stream: Stream) -> Floats:
-        point = (self.gamma_, self.lam_, (self.cv_tol, self.max_iter))
-        tasks = [(index, *point) for index in range(len(splits.folds))]
-        proba = np.full((splits.X.shape[0], len(self.classes_)), np.nan)
-        for fold, z in zip(splits.folds, stream(held_out_predictor, splits, tasks), strict=True):
-            proba[fold.test] = softmax(z, axis=1)
-        return proba
 
     def _warn_if_unconverged(self, solution: Solution) -> None:
         messages = [] if solution.converged else [describe_shortfall(solution)]
@@ -210,6 +274,11 @@ class MultiresolutionClassifierCV(MultiresolutionEstimator):
             )
         if messages:
             warn_about_convergence(" ".join(messages))
+
+
+def _is_count(value: Any, least: int, most: float = np.inf) -> bool:
+    is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    return is_whole and least <= value <= most
 
 
 def _axis(name: str, given: Any, least: int) -> int | list[float]:

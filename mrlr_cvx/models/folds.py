@@ -1,22 +1,23 @@
 """A classifier's splits of the rows, and the scores of a fit on the held-out ones."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import softmax
 
 from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.design.storage import DENSE_FROM
 from mrlr_cvx.hierarchy.resolution import model_size
 from mrlr_cvx.models.parts import Part, Training
 from mrlr_cvx.models.wild_values import wild_values
-from mrlr_cvx.solver.path import PathSolver
 from mrlr_cvx.solver.problem import Problem
 from mrlr_cvx.solver.solution import Solution
 from mrlr_cvx.tuning.paths import Score
+from mrlr_cvx.tuning.reweighting import Factors
 
 # A held-out row counts as having at least this share of its likelihood with no features.
 _LEAST_LIKELIHOOD = 1e-4
@@ -40,15 +41,27 @@ class Splits:
         ]
         weights = np.array([training.weights[fold.test].sum() for fold in folds])
         self.held_out_weights = weights / weights.sum()
+        trained = [training.weights[fold.train.rows].sum() for fold in folds]
+        self.training_share = float(np.mean(trained) / training.weights.sum())
         sets = zip(training.sets, training.set_weights, strict=True)
         self.uses_lam = any(len(members) > 1 and weight > 0 for members, weight in sets)
 
-    def problem(self, index: int) -> Problem:
+    def problem(self, index: int, factors: Factors | None) -> Problem:
         # The folds already share the cores.
-        return self.training.problem(self.X, self.folds[index].train, n_jobs=1)
+        return self.training.problem(self.X, self.folds[index].train, 1, factors)
 
     def scorer(self, index: int) -> Callable[[Solution], Score]:
         return _HeldOut(self, index).score
+
+    def held_out_proba(self, solutions: Sequence[Solution]) -> Floats:
+        """From a fit to each fold. A class that it never saw has 0, and an untested row NaN."""
+        proba = np.full((self.X.shape[0], self.training.labels.n_classes), np.nan)
+        for fold, fit in zip(self.folds, solutions, strict=True):
+            X = self.X[:, fold.train.features[fit.support]][fold.test]
+            proba[fold.test] = 0.0
+            z = X @ fit.support_beta + fit.intercept
+            proba[np.ix_(fold.test, fold.train.classes)] = softmax(z, axis=1)
+        return proba
 
 
 def without_unused_columns(X: Any, training: Training, folds: list[Fold]) -> Splits:
@@ -106,14 +119,3 @@ class _HeldOut:
             model_size=model_size(solution.support_beta),
             converged=solution.converged,
         )
-
-
-def held_out_predictor(
-    splits: Splits, index: int, gamma: float, lam: float, stopping: tuple[float, int]
-) -> Floats:
-    """The linear predictor of the test rows, with −inf for classes that the fit never saw."""
-    X, training, fold = splits.X, splits.training, splits.folds[index]
-    solution = PathSolver(splits.problem(index), lam, *stopping).fit(gamma)
-    z = np.full((len(fold.test), training.labels.n_classes), -np.inf)
-    z[:, fold.train.classes] = fold.train.of(X, fold.test) @ solution.beta + solution.intercept
-    return z

@@ -1,6 +1,6 @@
 """Everything about a classifier's training data but X, and the part of it that one fit sees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from mrlr_cvx.losses.labels import Labels
 from mrlr_cvx.models.screening import RANKINGS, marker_scores, screened
 from mrlr_cvx.problems import make_problem
 from mrlr_cvx.solver.problem import Problem
+from mrlr_cvx.tuning.reweighting import Factors
 
 
 @dataclass(frozen=True)
@@ -65,16 +66,36 @@ class Training:
         masks = self.labels.targets[:, part.classes] > 0
         return Labels.from_masks(self.labels.codes[part.rows], masks)
 
-    def problem(self, X: Any, part: Part, n_jobs: int | None) -> Problem:
+    def sets_of(self, part: Part) -> list[list[int]]:
+        """Each set as positions among the part's classes. It may be empty."""
         position = {k: index for index, k in enumerate(part.classes.tolist())}
-        sets = [sorted(position[k] for k in members if k in position) for members in self.sets]
+        return [sorted(position[k] for k in members if k in position) for members in self.sets]
+
+    def weights_of(self, part: Part, factors: Factors | None) -> tuple[Indices, Floats, Floats]:
+        """The columns of X that a fit may use, their weights, and the sets' weights."""
+        features = part.features if factors is None else part.features[factors.features]
+        of_rows, of_sets = self.feature_weights[features], self.set_weights
+        if of_sets.ndim == 2:
+            of_sets = of_sets[features]
+        if factors is None:
+            return features, of_rows, of_sets
+        # What has no penalty keeps none, and is not held to a tie that it has by chance.
+        is_penalised = (of_rows > 0)[:, None] & (of_sets > 0)
+        of_sets = of_sets * np.where(is_penalised, factors.of_sets, 1.0)
+        return features, of_rows * factors.of_rows, of_sets
+
+    def problem(
+        self, X: Any, part: Part, n_jobs: int | None, factors: Factors | None = None
+    ) -> Problem:
+        sets = self.sets_of(part)
         kept = [index for index, members in enumerate(sets) if len(members)]
+        features, feature_weights, set_weights = self.weights_of(part, factors)
         return make_problem(
-            part.of(X),
+            replace(part, features=features).of(X),
             self.labels_of(part),
             [sets[index] for index in kept],
-            set_weights=self.set_weights[kept],
-            feature_weights=self.feature_weights[part.features],
+            set_weights=set_weights[..., kept],
+            feature_weights=feature_weights,
             sample_weight=self.weights[part.rows],
             standardize=self.standardize,
             n_jobs=n_jobs,

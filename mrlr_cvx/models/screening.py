@@ -23,6 +23,11 @@ def _by_label(X: Any, labels: Labels, weights: Floats) -> tuple[Indices, Floats,
     return present, shares[present], sums[present] / shares[present, None]
 
 
+def class_means(X: Any, labels: Labels, weights: Floats) -> Floats:
+    present, _, means = _by_label(X, labels, weights)
+    return np.compress(present < labels.first_coarse, means, axis=0)
+
+
 def between_class_variance(X: Any, labels: Labels, weights: Floats) -> Floats:
     """Σₖ πₖ (mean of xⱼ in class k − mean of xⱼ)². A coarse label counts as a class of its own."""
     _, shares, means = _by_label(X, labels, weights)

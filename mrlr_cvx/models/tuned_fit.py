@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mrlr_cvx.arrays import Floats
+from mrlr_cvx.evidence.claims import Evidence
 from mrlr_cvx.hierarchy.sets import Hierarchy
 from mrlr_cvx.models.classifier_cv import MultiresolutionClassifierCV
 
@@ -30,6 +31,8 @@ class TunedFit:
     scale: Floats
     figures: dict[str, Any]
     cv_results: pd.DataFrame
+    evidence: Evidence | None
+    false_split_rate: float | None
 
     @classmethod
     def of(cls, fitted: MultiresolutionClassifierCV, features: Sequence[str]) -> Self:
@@ -39,7 +42,7 @@ class TunedFit:
             fitted.hierarchy_, fitted.classes_.tolist(), fitted.rare_classes_.tolist(),
             [features[j] for j in selected.tolist()], fitted.coef_[:, selected], fitted.intercept_,
             fitted.scale_[selected], {name: getattr(fitted, f"{name}_") for name in FIGURES},
-            fitted.cv_results_,
+            fitted.cv_results_, fitted.evidence_, fitted.false_split_rate,
         )  # fmt: skip
 
     @property
@@ -60,8 +63,11 @@ class TunedFit:
             "intercept": self.intercept,
             "scale": self.scale,
             "cv_results": self.cv_results,
+            "evidence": self.evidence,
         }
-        classifier = MultiresolutionClassifierCV(self.hierarchy)
+        classifier = MultiresolutionClassifierCV(
+            self.hierarchy, false_split_rate=self.false_split_rate
+        )
         for name, value in attributes.items():
             setattr(classifier, f"{name}_", value)
         return classifier

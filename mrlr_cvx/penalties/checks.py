@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrlr_cvx.arrays import Indices
+from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.inputs import as_floats, check_set_count, check_weights
 from mrlr_cvx.penalties.fusion import Fusion, plan_fusion
 
@@ -24,22 +24,26 @@ def check_sets(sets: Sets, n_classes: int) -> list[Indices]:
 
 
 def check_fusion(sets: Sets, set_weights: ArrayLike | None, n_rows: int, n_classes: int) -> Fusion:
-    """The weights are one for each set, or a row of those for each of the `n_rows` to be fused."""
     members = check_sets(sets, n_classes)
+    return plan_fusion(members, check_set_weights(set_weights, n_rows, len(members)), n_classes)
+
+
+def check_set_weights(set_weights: ArrayLike | None, n_rows: int, n_sets: int) -> Floats:
+    """One row with a weight for each set, or such a row for each of the `n_rows` to be fused."""
     given = None if set_weights is None else as_floats("set_weights", set_weights)
     if given is None or given.ndim != 2:
-        weights = check_weights("set_weights", given, len(members), "set", allow_inf=True)[None]
-    elif given.shape != (n_rows, len(members)):
+        return check_weights("set_weights", given, n_sets, "set", allow_inf=True)[None]
+    if given.shape != (n_rows, n_sets):
         raise ValueError(
-            f"set_weights has shape {given.shape}. Give one weight per set: {len(members)}, or a "
-            f"row of those for each feature: {(n_rows, len(members))}."
+            f"set_weights has shape {given.shape}. Give one weight per set: {n_sets}, or a "
+            f"row of those for each feature: {(n_rows, n_sets)}."
         )
-    elif not ((weights := given) >= 0).all():
-        j, index = np.argwhere(~(weights >= 0))[0]
+    if not (given >= 0).all():
+        j, index = np.argwhere(~(given >= 0))[0]
         raise ValueError(
-            f"set_weights[{j}, {index}] is {weights[j, index]}. Weights must be non-negative."
+            f"set_weights[{j}, {index}] is {given[j, index]}. Weights must be non-negative."
         )
-    return plan_fusion(members, weights, n_classes)
+    return given
 
 
 def _check_set(index: int, given: Any, n_classes: int) -> Indices:

@@ -37,6 +37,8 @@ def plot_fusion_path(
     refit = MultiresolutionClassifier(**{name: given[name] for name in shared}).set_params(
         gamma=gamma
     )
+    if isinstance(model, MultiresolutionClassifierCV):
+        refit.set_params(feature_weights=model.feature_weights_, set_weights=model.set_weights_)
     lams = np.geomspace(1e-4, 0.5, 25) if lams is None else np.asarray(lams, dtype=float)
     curves = np.array([refit.set_params(lam=v, tol=1e-4).fit(X, y).coef_[:, j] for v in lams])
 
@@ -60,10 +62,15 @@ def plot_fusion_path(
 
 
 def plot_cv(model: MultiresolutionClassifierCV, ax: Axes | None = None) -> Axes:
-    """The held-out deviance over the grid, as its excess over the best. A star marks the choice."""
+    """The held-out deviance over the grid, as its excess over the best. A star marks the choice.
+
+    The rows of the reweighted rounds stand above those of the first search.
+    """
     check_is_fitted(model, "cv_results_")
     results = model.cv_results_
-    lams, row = np.unique(results["lam"], return_inverse=True)
+    rounds = results["round"] if "round" in results else np.zeros(len(results))
+    lams, row = np.unique(np.column_stack([rounds, results["lam"]]), axis=0, return_inverse=True)
+    row = row.ravel()
     excess = 100 * (results["deviance"] / results["deviance"].min() - 1)
     ax = axes(ax, 7.0, 1.8 + 0.35 * len(lams))
     norm = LogNorm(0.1, 100, clip=True)
@@ -80,7 +87,7 @@ def plot_cv(model: MultiresolutionClassifierCV, ax: Axes | None = None) -> Axes:
         mesh = ax.pcolormesh(edges, [index - 0.5, index + 0.5], cells, norm=norm, cmap="viridis")
     best = model.best_index_
     ax.plot(gammas[best], row[best], "*", mfc="w", mec="k", ms=15)
-    ax.set_yticks(range(len(lams)), [f"{lam:.2g}" for lam in lams])
+    ax.set_yticks(range(len(lams)), [f"round {r:g}: " * bool(r) + f"{v:.2g}" for r, v in lams])
     ax.set(xscale="log", xlabel="γ", ylabel="λ")
     ax.figure.colorbar(mesh, ax=ax, label="deviance above the best (%)", format="%g")
     return ax

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,17 @@ import pandas as pd
 from mrlr_cvx.arrays import Floats
 from mrlr_cvx.parallel import Stream
 from mrlr_cvx.tuning.paths import RISING_POINTS, Folds, Score, Trace, continue_path
+from mrlr_cvx.tuning.reweighting import Factors
 
 # The first positive values of λ, and the limits of extension, as fractions of γ_max(0).
 _FIRST_LAMS, _SMALLEST, _LARGEST_LAM = (0.003, 0.1), 1e-6, 10.0
 _LAM_STEP = math.sqrt(10.0)
 # A gain is too small to pursue under this share of the deviance, or this share of the null one.
 _FLAT, _NEGLIGIBLE = 0.01, 3e-4
+# A later round starts with so many γ, from this multiple of the last choice, over this ratio.
+_NEAR_GAMMAS, _NEAR_TOP, _NEAR_RATIO = 6, 1.25, 0.1
+# Its largest λ is at least this multiple of γ. No γ is under this one of λ, or of the first γ.
+_LEAST_NEAR_LAM, _LEAST_NEAR_GAMMA = 0.3, 0.03
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,42 @@ class Grid:
     lams: int | Sequence[float]
     gamma_min_ratio: float
     highest_end: float = math.inf  # No path stops above this γ.
+
+
+class Area(NamedTuple):
+    """Where a search starts: the ends of each λ's path, the first λ, and their scale."""
+
+    grid: Grid
+    ends: Callable[[float], tuple[float, float]]
+    first_lams: Sequence[float]
+    scale: float
+
+
+def whole_area(grid: Grid, gamma_max: Callable[[float], float]) -> Area:
+    scale, count = gamma_max(0.0), grid.lams if isinstance(grid.lams, int) else 1
+
+    def ends(lam: float) -> tuple[float, float]:
+        return (top := gamma_max(lam)), _SMALLEST * top
+
+    return Area(grid, ends, [0.0, *(scale * np.geomspace(*_FIRST_LAMS, count - 1))], scale)
+
+
+def area_around(
+    whole: Area, first_gamma: float, gamma: float, lam: float, varies_lam: bool
+) -> Area:
+    """A few points near the last round's choice. The values that the user gave stay."""
+    grid, lams = whole.grid, [lam]
+    if isinstance(grid.gammas, int):
+        grid = Grid(_NEAR_GAMMAS, grid.lams, _NEAR_RATIO)
+    if varies_lam and len(whole.first_lams) > 1:
+        lams = (max(lam, _LEAST_NEAR_LAM * gamma) * _LAM_STEP ** np.arange(-2, 1)).tolist()
+
+    def ends(lam: float) -> tuple[float, float]:
+        # On a flat curve γ would sink round after round, to where fits are slow and gain nothing.
+        bottom = _LEAST_NEAR_GAMMA * max(first_gamma, lam)
+        return max(_NEAR_TOP * gamma, 3 * bottom), bottom
+
+    return Area(grid, ends, lams, whole.scale)
 
 
 @dataclass
@@ -45,33 +86,33 @@ class Search:
     def __init__(
         self,
         folds: Folds,
-        grid: Grid,
-        gamma_max: Callable[[float], float],
+        area: Area,
+        factors: Sequence[Factors | None],
         stopping: tuple[float, int],
     ) -> None:
-        self._folds, self._n_folds, self._grid = folds, len(folds.held_out_weights), grid
-        self._gamma_max, self._stopping = gamma_max, stopping
-        self._scale = gamma_max(0.0)
+        """`factors` has an entry for each fold."""
+        self._folds, self._n_folds, self._grid = folds, len(factors), area.grid
+        self._area, self._factors, self._stopping = area, factors, stopping
         self._fold_weights = folds.held_out_weights
         self._paths = [self._new_path(lam) for lam in self._first_lams()]
 
-    def _first_lams(self) -> list[float]:
+    def _first_lams(self) -> Sequence[float]:
         if not isinstance(self._grid.lams, int):
             return sorted(set(self._grid.lams))
-        if self._scale == 0 or not self._folds.uses_lam:
-            return [0.0]
-        return [0.0, *(self._scale * np.geomspace(*_FIRST_LAMS, self._grid.lams - 1))]
+        return self._area.first_lams if self._area.scale > 0 and self._folds.uses_lam else [0.0]
 
     def _new_path(self, lam: float) -> _Path:
-        count, traces = self._grid.gammas, [Trace()] * self._n_folds
+        count, traces = self._grid.gammas, list(map(Trace, self._factors))
         if not isinstance(count, int):
             return _Path(lam, sorted(set(count), reverse=True), len(set(count)), traces)
-        top = self._gamma_max(lam)
+        top, bottom = self._area.ends(lam)
         if top == 0:  # No feature has any signal, so every γ gives the same fit.
             return _Path(lam, [1.0], 1, traces)
         ratio = self._grid.gamma_min_ratio ** (1 / (count - 1))
-        length = max(count, 1 + int(math.log(_SMALLEST) / math.log(ratio)))
-        return _Path(lam, (top * ratio ** np.arange(length)).tolist(), count, traces)
+        length = 1 + int(math.log(bottom / top) / math.log(ratio))
+        if self._factors[0] is None:  # The count and the ratio are then the user's.
+            length = max(length, count)
+        return _Path(lam, (top * ratio ** np.arange(length)).tolist(), min(count, length), traces)
 
     def run(self, stream: Stream) -> pd.DataFrame:
         """The table of every point that all folds reached."""
@@ -128,13 +169,14 @@ class Search:
         lows = np.array([curve.min() for curve in curves])
         best = int(lows.argmin())
         best_gamma = self._paths[best].gammas[curves[best].argmin()]
-        smallest, largest = self._paths[1].lam, self._paths[-1].lam
+        first = int(self._paths[0].lam == 0)
+        smallest, largest = self._paths[first].lam, self._paths[-1].lam
         if lows[-1] < lows[:-1].min() - _NEGLIGIBLE * curves[0][0]:
-            if largest < _LARGEST_LAM * self._scale:
+            if largest < _LARGEST_LAM * self._area.scale:
                 self._paths.append(self._new_path(largest * _LAM_STEP))
-        elif best <= 1 and smallest > max(0.3 * best_gamma, _SMALLEST * self._scale):
-            # A λ far below γ acts like λ = 0, which is on the grid.
-            self._paths.insert(1, self._new_path(smallest / _LAM_STEP))
+        elif best <= first and smallest > max(0.3 * best_gamma, _SMALLEST * self._area.scale):
+            # A λ far below γ acts like λ = 0.
+            self._paths.insert(first, self._new_path(smallest / _LAM_STEP))
 
     def _table(self, path: _Path) -> pd.DataFrame:
         # fields × folds × points
@@ -155,13 +197,3 @@ class Search:
         table.insert(1, "lam", path.lam)
         splits = {f"split{index}_deviance": row for index, row in enumerate(by_fold["deviance"])}
         return pd.concat([table, pd.DataFrame(splits)], axis=1)
-
-
-def choose(results: pd.DataFrame, rule: str) -> int:
-    """The winning row. Points that did not converge in every fold compete only if all are so."""
-    eligible = results[results["converged"]] if results["converged"].any() else results
-    best = eligible.loc[eligible["deviance"].idxmin()]
-    if rule == "min":
-        return int(best.name)
-    near = eligible[eligible["deviance"] <= best["deviance"] + best["deviance_se"]]
-    return int(near[near["lam"] >= best["lam"]].sort_values(["gamma", "lam"]).index[-1])

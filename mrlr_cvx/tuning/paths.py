@@ -8,6 +8,7 @@ from mrlr_cvx.arrays import Floats
 from mrlr_cvx.solver.path import PathSolver
 from mrlr_cvx.solver.problem import Problem
 from mrlr_cvx.solver.solution import Solution
+from mrlr_cvx.tuning.reweighting import Factors
 
 # A path stops when this many points in a row are this much above its best deviance.
 RISING_POINTS, _RISE = 3, 0.02
@@ -28,7 +29,7 @@ class Folds(Protocol):
     held_out_weights: Floats  # Each fold's share of all the held-out weight.
     uses_lam: bool
 
-    def problem(self, index: int) -> Problem: ...
+    def problem(self, index: int, factors: Factors | None) -> Problem: ...
 
     def scorer(self, index: int) -> Callable[[Solution], Score]: ...
 
@@ -37,6 +38,7 @@ class Folds(Protocol):
 class Trace:
     """A path so far. It can be continued from `last`."""
 
+    factors: Factors | None = None
     scores: tuple[Score, ...] = ()
     last: Solution | None = None
 
@@ -55,13 +57,33 @@ def continue_path(
     may_stop: bool,
 ) -> Trace:
     """Fit and score the `gammas` that `trace` has not reached in that fold."""
-    problem, score = folds.problem(index), folds.scorer(index)
-    solver = PathSolver(problem, lam, *stopping)
+    factors, score = trace.factors, folds.scorer(index)
+    solver = PathSolver(problem := folds.problem(index, factors), lam, *stopping)
     if trace.last is not None:
         solver.start_from(problem.to_point(trace.last.beta, trace.last.intercept), trace.last.gamma)
+    elif factors is not None:
+        _start_from_earlier_round(solver, problem, factors, gammas[0])
     for gamma in gammas[len(trace.scores) :]:
         solution = solver.fit(gamma)
-        trace = Trace((*trace.scores, score(solution)), solution)
+        scored = score(solution if factors is None else factors.widened(solution))
+        trace = Trace(factors, (*trace.scores, scored), solution)
         if may_stop and is_rising([each.deviance for each in trace.scores]):
             break
     return trace
+
+
+def fit_point(
+    problem: Problem, factors: Factors | None, gamma: float, lam: float, stopping: tuple[float, int]
+) -> Solution:
+    """The fit to a problem with these factors, on all the columns."""
+    solver = PathSolver(problem, lam, *stopping)
+    if factors is None:
+        return solver.fit_and_polish(gamma)
+    _start_from_earlier_round(solver, problem, factors, gamma)
+    return factors.widened(solver.fit_and_polish(gamma))
+
+
+def _start_from_earlier_round(
+    solver: PathSolver, problem: Problem, factors: Factors, gamma: float
+) -> None:
+    solver.start_from(problem.to_point(factors.start.beta, factors.start.intercept), gamma)

@@ -1,0 +1,165 @@
+"""Searching for the penalties again and again, each time with weights from the fit before.
+
+Each fold takes its weights from its own fit, so no held-out row has a say in them.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mrlr_cvx.arrays import Floats
+from mrlr_cvx.models.folds import Splits
+from mrlr_cvx.models.panels import panel
+from mrlr_cvx.models.parts import Part, Training
+from mrlr_cvx.models.screening import class_means
+from mrlr_cvx.parallel import Stream
+from mrlr_cvx.solver.path import PathSolver
+from mrlr_cvx.solver.problem import Problem
+from mrlr_cvx.solver.solution import Solution
+from mrlr_cvx.tuning.choice import choose, is_worth_it
+from mrlr_cvx.tuning.grid import Grid, Search, area_around, whole_area
+from mrlr_cvx.tuning.paths import fit_point
+from mrlr_cvx.tuning.reweighting import Factors, tangent_factors, unit_factors
+
+MOST_ROUNDS = 3
+
+
+class Step(NamedTuple):
+    """How a round follows from the one before."""
+
+    reweights: bool
+    most_features: int | None = None
+
+
+class Fit(NamedTuple):
+    solution: Solution
+    sd: Floats  # Of the selected features.
+    factors: Factors | None
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What all the rounds of one search share. `problem` is the unweighted one, of all the rows."""
+
+    X: Any
+    training: Training
+    whole: Part
+    problem: Problem
+    splits: Splits
+    grid: Grid
+    rule: str
+    final_stopping: tuple[float, int]
+    fold_stopping: tuple[float, int]
+    n_jobs: int | None
+    stream: Stream
+
+
+class Round:
+    """One search. Its fits at the chosen point are made when they are first needed."""
+
+    gamma: float
+    lam: float
+    _first_gamma: float
+
+    def __init__(self, setting: Setting, before: "Round | None" = None, step: Step | None = None):
+        self._setting, self._before, self._step = setting, before, step
+        self._factors: list[Factors | None] = [None] * len(setting.splits.folds)
+        if before is None or step is None:
+            self.number, self.n_reweighted = 0, 0
+            self._whole_area = area = whole_area(setting.grid, self._gamma_max)
+        else:
+            self.number, self.n_reweighted = before.number + 1, before.n_reweighted + step.reweights
+            self._whole_area, self._first_gamma = before._whole_area, before._first_gamma
+            varies_lam = self.number == 1 or not step.reweights
+            area = area_around(
+                self._whole_area, self._first_gamma, before.gamma, before.lam, varies_lam
+            )
+            folds = zip(setting.splits.folds, before.fold_fits, strict=True)
+            data = setting.splits.X, setting.splits.training
+            self._factors = [_factors(*data, fold.train, fit, step) for fold, fit in folds]
+        search = Search(setting.splits, area, self._factors, setting.fold_stopping)
+        self.results = search.run(setting.stream)
+        self.chosen = choose(self.results, setting.rule)
+        self.gamma, self.lam = self.results.loc[self.chosen, ["gamma", "lam"]].astype(float)
+        if before is None:
+            self._first_gamma = self.gamma
+
+    def _gamma_max(self, lam: float) -> float:
+        return PathSolver(self._setting.problem, lam, *self._setting.final_stopping).gamma_max
+
+    @cached_property
+    def fold_fits(self) -> list[Fit]:
+        setting = self._setting
+        point = (self.gamma, self.lam, setting.fold_stopping)
+        tasks = [(index, factors, *point) for index, factors in enumerate(self._factors)]
+        return list(setting.stream(_fit_fold, setting.splits, tasks))
+
+    @cached_property
+    def fit(self) -> Fit:
+        """To all the rows."""
+        setting, problem, factors = self._setting, self._setting.problem, None
+        if self._before is not None and self._step is not None:
+            factors = _factors(
+                setting.X, setting.training, setting.whole, self._before.fit, self._step
+            )
+            if self._step.reweights:
+                factors = replace(factors, of_rows=factors.of_rows * setting.splits.training_share)
+            problem = setting.training.problem(setting.X, setting.whole, setting.n_jobs, factors)
+        return _fit(problem, factors, self.gamma, self.lam, setting.final_stopping)
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(len(fit.solution.support) for fit in self.fold_fits)
+
+
+def run_rounds(
+    setting: Setting, n_rounds: int | None, most_features: int | None
+) -> tuple[Round, list[Round]]:
+    """The chosen round, and all that were run. With None, held-out deviance sets their number."""
+    rounds = [chosen := Round(setting)]
+    while chosen.number < (MOST_ROUNDS if n_rounds is None else n_rounds) and not chosen.is_empty:
+        rounds.append(Round(setting, chosen, Step(reweights=True)))
+        if n_rounds is None and not is_worth_it([each.results for each in rounds]):
+            break
+        chosen = rounds[-1]
+    while most_features is not None and (size := len(chosen.fit.solution.support)) > most_features:
+        # A fit to twice as many shows better which features the others can stand in for.
+        step = Step(False, 2 * most_features if size > 3 * most_features else most_features)
+        rounds.append(chosen := Round(setting, chosen, step))
+    return chosen, rounds
+
+
+def _fit(
+    problem: Problem, factors: Factors | None, gamma: float, lam: float, stopping: tuple[float, int]
+) -> Fit:
+    solution = fit_point(problem, factors, gamma, lam, stopping)
+    columns = (
+        solution.support if factors is None else factors.features.searchsorted(solution.support)
+    )
+    return Fit(solution, problem.design.sd[columns], factors)
+
+
+def _fit_fold(splits: Splits, index: int, factors: Factors | None, *point: Any) -> Fit:
+    return _fit(splits.problem(index, factors), factors, *point)
+
+
+def _factors(X: Any, training: Training, part: Part, fit: Fit, step: Step) -> Factors:
+    solution, sets = fit.solution, training.sets_of(part)
+    if not len(solution.support):  # A problem needs a column, so one stands there, excluded.
+        return Factors(np.zeros(1, np.int64), np.full(1, np.inf), np.ones((1, len(sets))), solution)
+    if step.reweights:
+        units = fit.sd if training.standardize else np.ones(len(fit.sd))
+        factors = tangent_factors(solution, units, sets)
+    elif fit.factors is None:
+        factors = unit_factors(solution, len(sets))
+    else:
+        kept = fit.factors.features.searchsorted(solution.support)
+        factors = replace(fit.factors.only(kept), earlier=solution)
+    if step.most_features is None:
+        return factors
+    used = replace(part, features=part.features[solution.support])
+    means = class_means(used.of(X), training.labels_of(part), training.weights[part.rows])
+    is_free = training.feature_weights[used.features] == 0
+    return factors.only(panel(solution.support_beta, means.T, is_free, step.most_features))
