@@ -5,15 +5,16 @@ from sklearn.linear_model import LogisticRegression
 
 from mrlr_cvx import simulate
 from mrlr_cvx.cli import main
+from mrlr_cvx.hierarchy.resolution import is_fused
 from mrlr_cvx.solver.path import PathSolver
 from mrlr_cvx.studies import competitors, multiresolution, runner
 
 
 def test_the_truth_scores_perfectly():
     drawn = simulate(4, 30, random_state=0)
-    found = multiresolution.metrics(
-        drawn, competitors.Estimate(drawn.test.probabilities, [drawn.beta])
-    )
+    splits = ~is_fused(drawn.beta, drawn.sets)
+    truth = competitors.Estimate(drawn.test.probabilities, [drawn.beta], splits)
+    found = multiresolution.metrics(drawn, truth)
     del found["error"]
     assert found == {
         "hellinger": 0,
@@ -23,7 +24,19 @@ def test_the_truth_scores_perfectly():
         "size": 144,
         "exact": 1,
         "partial": 1,
+        "fsr": 0,
+        "power": 1,
     }
+
+
+def test_the_papers_estimator_makes_false_splits_and_the_reweighted_one_few():
+    paper, ours = (
+        multiresolution.evaluate("nested", 4, 100, 0, 0, method)[0]
+        for method in ("mrMLR", "Reweighted")
+    )
+    assert ours["fsr"] <= 0.1 < 0.7 < paper["fsr"]
+    assert ours["power"] > 0.6
+    assert ours["hellinger"] < 0.8 * paper["hellinger"]
 
 
 def test_the_l1_competitor_matches_scikit_learn():

@@ -7,7 +7,7 @@ from typing import Any
 
 from mrlr_cvx.cli.options import add_force
 
-_METHODS = ["mrMLR", "Group", "L1", "Approx", "Coarse-Approx", "RF"]
+_METHODS = ["mrMLR", "Reweighted", "Group", "L1", "Approx", "Coarse-Approx", "RF"]
 
 
 def add_to(commands: Any) -> None:

@@ -18,6 +18,7 @@ REPORT = {
 }
 _KEYS = ["measure", "method", "sets", "p", "model"]
 _MEASURES = ["hellinger", "kl", "error", "tpr", "tnr", "size", "exact", "partial", "seconds"]
+_CLAIMS = {"fsr": "False split rate", "power": "Power: the share of true splits that are found"}
 _TITLES = {
     "exact": "Exact recovery",
     "partial": "Partial recovery",
@@ -36,7 +37,8 @@ def _published() -> pd.DataFrame:
 
 def summarise(results: pd.DataFrame) -> pd.DataFrame:
     """Means and standard errors, and where one was published, the difference in standard errors."""
-    long = results.melt(_KEYS[1:], results.columns.intersection(_MEASURES), "measure").dropna()
+    measures = results.columns.intersection([*_MEASURES, *_CLAIMS])
+    long = results.melt(_KEYS[1:], measures, "measure").dropna()
     table = long.groupby(_KEYS)["value"].agg(["mean", "std", "count"]).reset_index()
     table["se"] = table["std"] / np.sqrt(table["count"])
     table = table.merge(_published(), how="left", on=_KEYS)
@@ -68,6 +70,10 @@ def _tables(summary: pd.DataFrame) -> str:
                 for row in rows.itertuples()
             ]
             parts += [f"### {title}", _by_model(rows, text, ["method", "p"])]
+    for measure, title in _CLAIMS.items():
+        if len(rows := summary[summary["measure"] == measure]):
+            text = [f"{row.mean:.3f} ± {row.se:.3f}" for row in rows.itertuples()]
+            parts += [f"### {title}", _by_model(rows, text, ["method", "sets", "p"])]
     ours = summary[(summary["measure"] == "seconds") & (summary["method"] == "mrMLR")]
     theirs = _published().query("measure.str.startswith('minutes')")
     minutes = theirs.groupby(_KEYS[2:])["published"].agg(lambda v: ", ".join(f"{m:g}" for m in v))

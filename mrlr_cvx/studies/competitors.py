@@ -1,4 +1,4 @@
-"""The methods of the multiresolution study, each tuned on a validation set as in the paper."""
+"""The methods of the multiresolution study. The paper's are tuned on a validation set, as there."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -8,8 +8,10 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 from sklearn.ensemble import RandomForestClassifier
 
-from mrlr_cvx.arrays import Floats, Indices
+from mrlr_cvx.arrays import Floats, Indices, Mask
 from mrlr_cvx.functions import MAX_ITER, TOL
+from mrlr_cvx.hierarchy.resolution import is_fused
+from mrlr_cvx.models.classifier_cv import MultiresolutionClassifierCV
 from mrlr_cvx.models.simulation import Simulation
 from mrlr_cvx.penalties.lasso import Lasso
 from mrlr_cvx.problems import make_problem
@@ -27,6 +29,8 @@ _PATH_TOL = 1e-3
 class Estimate:
     probabilities: Floats  # Of the test rows.
     betas: list[Floats]  # One matrix, or one for each factor of a product, or none for a forest.
+    splits: Mask | None = None  # Its claims: whether each feature splits each set.
+    selected: Mask | None = None  # The features that it reports, if not all that it uses.
 
 
 class _Split(NamedTuple):
@@ -72,9 +76,16 @@ def _split(drawn: Simulation, code: Indices | None = None) -> _Split:
     return _Split(*parts)
 
 
+def _splits(beta: Floats, drawn: Simulation) -> Mask:
+    return ~is_fused(beta, drawn.sets)
+
+
+def _probabilities(drawn: Simulation, fit: Solution) -> Floats:
+    return np.asarray(softmax(drawn.test.X @ fit.beta + fit.intercept, axis=1))
+
+
 def _estimate(drawn: Simulation, fit: Solution) -> Estimate:
-    beta = fit.beta
-    return Estimate(softmax(drawn.test.X @ beta + fit.intercept, axis=1), [beta])
+    return Estimate(_probabilities(drawn, fit), [fit.beta], _splits(fit.beta, drawn))
 
 
 def _product(drawn: Simulation, partition: list[list[int]]) -> Estimate:
@@ -82,15 +93,27 @@ def _product(drawn: Simulation, partition: list[list[int]]) -> Estimate:
     coarse = np.empty(drawn.beta.shape[1], np.int64)
     for index, members in enumerate(partition):
         coarse[members] = index
-    outer = _estimate(drawn, _tuned(_split(drawn, coarse)))
-    P, betas = outer.probabilities[:, coarse], outer.betas
+    outer = _tuned(_split(drawn, coarse))
+    P, betas, summed = _probabilities(drawn, outer)[:, coarse], [outer.beta], outer.beta[:, coarse]
     for members in partition:
         inside = np.full(len(coarse), -1)
         inside[members] = range(len(members))
-        inner = _estimate(drawn, _tuned(_split(drawn, inside)))
-        P[:, members] *= inner.probabilities
-        betas += inner.betas
-    return Estimate(P, betas)
+        inner = _tuned(_split(drawn, inside))
+        P[:, members] *= _probabilities(drawn, inner)
+        summed[:, members] += inner.beta
+        betas.append(inner.beta)
+    return Estimate(P, betas, _splits(summed, drawn))
+
+
+def _reweighted(drawn: Simulation) -> Estimate:
+    """The tuned classifier as it comes. It has folds, so it does without the validation rows."""
+    model = MultiresolutionClassifierCV(drawn.sets, n_jobs=1, verbose=False)
+    table = model.fit(drawn.train.X, drawn.train.y).feature_resolution()
+    splits = np.zeros((len(drawn.beta), len(drawn.sets)), dtype=bool)
+    for feature, names in table["splits"].items():
+        splits[feature] = [name in names for name in model.sets_]
+    selected = np.isin(range(len(splits)), table.index)
+    return Estimate(model.predict_proba(drawn.test.X), [model.coef_.T], splits, selected)
 
 
 def _forest(drawn: Simulation) -> Estimate:
@@ -100,6 +123,7 @@ def _forest(drawn: Simulation) -> Estimate:
 
 METHODS: dict[str, Callable[[Simulation], Estimate]] = {
     "mrMLR": lambda drawn: _estimate(drawn, _tuned(_split(drawn), drawn.sets, LAMS)),
+    "Reweighted": _reweighted,
     "Group": lambda drawn: _estimate(drawn, _tuned(_split(drawn))),
     "L1": lambda drawn: _estimate(drawn, _tuned(_split(drawn), l1=True)),
     "Approx": lambda drawn: _product(drawn, drawn.sets[:4]),

@@ -60,14 +60,15 @@ def metrics(drawn: Simulation, estimate: Estimate) -> Cell:
         "kl": rel_entr(P, truth).sum(axis=1).mean(),
         "error": np.mean(P.argmax(axis=1) != drawn.test.y),
     }
-    if estimate.betas:
-        selected = np.asarray(np.hstack(estimate.betas).any(axis=1))
+    if (claimed := estimate.splits) is not None:
+        used = np.asarray(np.hstack(estimate.betas).any(axis=1))
+        selected = used if estimate.selected is None else estimate.selected
+        true = ~is_fused(drawn.beta, drawn.sets)
         found["tpr"], found["tnr"] = selected[active].mean(), 1 - selected[~active].mean()
         found["size"] = sum(map(model_size, estimate.betas))
-    if len(estimate.betas) == 1:
-        fused, true = (
-            is_fused(beta[active], drawn.sets) for beta in (estimate.betas[0], drawn.beta)
-        )
-        found["exact"] = np.mean(selected[active] & (fused == true).all(axis=1))
-        found["partial"] = np.mean(selected[active] & (fused <= true).all(axis=1))
+        found["fsr"] = (claimed & ~true).sum() / max(claimed.sum(), 1)
+        found["power"] = claimed[true].mean()
+        if len(estimate.betas) == 1:
+            found["exact"] = np.mean((selected & (claimed == true).all(axis=1))[active])
+            found["partial"] = np.mean((selected & (claimed >= true).all(axis=1))[active])
     return {name: float(value) for name, value in found.items()}
