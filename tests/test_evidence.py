@@ -174,6 +174,15 @@ def test_what_differs_between_donors_is_no_evidence():
         model.fit(X, y, groups=pd.Series(donors).mask(np.arange(960) == 5))
 
 
+def test_what_a_covariate_explains_is_no_evidence():
+    X, y = two_pairs()
+    depth = 2.0 * (y == 3) + np.random.default_rng(1).normal(size=400)
+    X[:, 2] += depth
+    model = MultiresolutionClassifierCV(PAIRS, **QUICK)
+    assert claims(model.fit(X, y)) == {(1, "left"), (2, "right")}
+    assert claims(model.fit(sparse.csr_array(X), y, covariates=depth)) == {(1, "left")}
+
+
 def test_rows_with_a_coarse_label_are_no_evidence_of_a_split():
     X, y = two_pairs()
     labels = np.where((y >= 2) & (X[:, 2] > 0.5), "right", y.astype(str))

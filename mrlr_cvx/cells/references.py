@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mrlr_cvx.arrays import Indices, Mask
+from mrlr_cvx.arrays import Floats, Indices, Mask
 from mrlr_cvx.cells.genes import Match, match_genes, names_of
 from mrlr_cvx.cells.last_check import LastCheck, have_unit_spread, other_units
 from mrlr_cvx.cells.matrix import Cells, describe_gaps, without_unmeasured
@@ -28,6 +28,7 @@ class Prepared(NamedTuple):
     recipe: Recipe  # With a profile for each of the sorted labels.
     X: Any
     rows: Indices  # Which of all the references' cells the rows of X are.
+    libraries: Floats | None = None
 
 
 def label_columns(
@@ -215,7 +216,9 @@ def _normalised(
     X = log_normalised(X if measured.all() else X[:, measured], libraries, target)
     taken_as = " and ".join(dict.fromkeys(str(part.scale) for part in parts))
     genes, shares = _only(genes, np.flatnonzero(measured)), shares[:, measured].astype(np.float32)
-    return Prepared(Recipe(scale.kind, taken_as, target, genes, shares, typical), X, rows)
+    return Prepared(
+        Recipe(scale.kind, taken_as, target, genes, shares, typical), X, rows, libraries
+    )
 
 
 def _measured(is_unmeasured: Mask, names: list[str]) -> Mask:

@@ -121,7 +121,8 @@ def fit(
         "store_cv_proba": True,
         "n_jobs": -1,
     }
-    classifier = MultiresolutionClassifierCV(sets, **options | tuning).fit(data.X, y, groups=groups)
+    classifier = MultiresolutionClassifierCV(sets, **options | tuning)
+    classifier.fit(data.X, y, groups=groups, covariates=_depth(data))
     if not len(selected := np.flatnonzero(classifier.support_)):
         raise ValueError("No gene predicts the labels in held-out cells. Check the label columns.")
 
@@ -195,6 +196,13 @@ def _warn_of_coded_labels(data: Prepared, y: pd.Series) -> None:
                 f"If it is a label too, list it in {option('--ignore')}.",
                 stacklevel=3,
             )
+
+
+def _depth(data: Prepared) -> Floats | None:
+    """Types differ in depth, so after scaling, even a gene of constant counts tells them apart."""
+    if data.libraries is None or np.ptp(logs := np.log(data.libraries)) < 0.01:
+        return None
+    return np.asarray((logs - logs.mean())[:, None] ** [1, 2, 3])
 
 
 def _ranking(data: Prepared, screen: str) -> str | Floats:

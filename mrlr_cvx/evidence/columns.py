@@ -16,23 +16,30 @@ _VALUES_AT_ONCE = 4_000_000
 
 @dataclass(frozen=True)
 class Rows:
-    """The rows of X whose class is known, those classes, and their groups if there are any."""
+    """The rows of X whose class is known, and for each its class, group and covariates."""
 
     positions: Indices
     classes: Indices
     groups: Indices | None
+    covariates: Floats
 
 
 class SetTests:
-    """The first `n_used` columns are the fit's, strongest first, and serve as the others."""
+    """The first `n_used` columns are the fit's, strongest first.
+
+    They serve as the others, behind the covariates.
+    """
 
     def __init__(self, columns: Any, rows: Rows, members: Sequence[int], n_used: int) -> None:
-        inside = np.isin(rows.classes, members)
+        inside, n_covariates = np.isin(rows.classes, members), rows.covariates.shape[1]
+        self._all = n_covariates + np.arange(columns.shape[1])
+        if n_covariates:
+            both = [standardised(rows.covariates)[0], columns]
+            columns = sparse.hstack(both, "csc") if sparse.issparse(columns) else np.hstack(both)
         self._classes = np.unique(rows.classes[inside], return_inverse=True)[1]
         self._columns = columns if inside.all() else columns[np.flatnonzero(inside)]
         self._groups = None if rows.groups is None else rows.groups[inside]
-        self._all = np.arange(columns.shape[1])
-        self._adjustment = Adjustment(self._columns, self._classes, n_used)
+        self._adjustment = Adjustment(self._columns, self._classes, n_covariates + n_used)
 
     def alone(self) -> Floats:
         return self._test(self._all, lambda block: (dense(self._columns[:, block]), 1.0))
@@ -47,7 +54,7 @@ class SetTests:
         """
         alone, found = self.alone(), np.ones(len(self._all))
         hopeful = np.flatnonzero(alone < below)
-        found[hopeful] = self._test(hopeful, self._adjustment.for_correlates)
+        found[hopeful] = self._test(self._all[hopeful], self._adjustment.for_correlates)
         return np.maximum(found, alone)
 
     def _test(

@@ -11,14 +11,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
-from mrlr_cvx.arrays import Floats, Indices
+from mrlr_cvx.arrays import Floats
 from mrlr_cvx.functions import MAX_ITER, TOL
 from mrlr_cvx.inputs import check_penalty, check_row_weights, check_stopping
 from mrlr_cvx.messages import listing, warn_about_convergence
 from mrlr_cvx.models.folds import Fold, without_unused_columns
 from mrlr_cvx.models.inflation import LEAST_GAMMA, needed_gammas
 from mrlr_cvx.models.parts import Part, Training
-from mrlr_cvx.models.resampling import FEWEST_GROUPS, with_frequencies
+from mrlr_cvx.models.resampling import with_frequencies
 from mrlr_cvx.models.rounds import Setting, run_rounds
 from mrlr_cvx.models.supported import TestedEstimator
 from mrlr_cvx.parallel import task_stream
@@ -119,19 +119,30 @@ class MultiresolutionClassifierCV(TestedEstimator):
         self.random_state = random_state
 
     def fit(
-        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: Any = None
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: Any = None,
+        covariates: ArrayLike | None = None,
     ) -> Self:
-        """Rows of one of the `groups`, such as a donor, are held out and tested as one."""
+        """Rows of one of the `groups`, such as a donor, are held out and tested as one.
+
+        `covariates`, such as sequencing depth, are not fitted. The tests adjust for them.
+        """
         grid, rate = self._checked_grid(), self._checked_rate()
         self._check_counts()
         matrix, training = self._read(X, y, sample_weight)
-        codes = self._checked_groups(groups, matrix.shape[0])
-        whole = training.part(matrix)
+        n_rows, whole = matrix.shape[0], training.part(matrix)
+        codes = self._checked_groups(groups, n_rows)
+        context = codes, self._checked_covariates(covariates, n_rows)
         self._tune(matrix, training, whole, grid, groups)
-        self.evidence_ = None if rate is None else self._weigh(matrix, training, whole, codes)
+        self.evidence_ = None if rate is None else self._weigh(matrix, training, whole, *context)
         if self.evidence_ is not None and self.resamples:
-            weights = check_row_weights(sample_weight, matrix.shape[0])
-            self.evidence_ = with_frequencies(self, self.evidence_, X, y, weights, codes)
+            weights = check_row_weights(sample_weight, n_rows)
+            self.evidence_ = with_frequencies(
+                self, self.evidence_, X, y, weights, codes, covariates
+            )
         return self
 
     def _tune(self, X: Any, training: Training, whole: Part, grid: Grid, groups: Any) -> None:
@@ -184,19 +195,6 @@ class MultiresolutionClassifierCV(TestedEstimator):
             )
         if self.resamples and self.false_split_rate is None:
             raise ValueError("resamples counts tested claims, so it needs a false_split_rate.")
-
-    def _checked_groups(self, groups: Any, n_rows: int) -> Indices | None:
-        if groups is None:
-            return None
-        codes, names = pd.factorize(self._label_per_row(groups, n_rows, "groups"))
-        if (codes < 0).any():
-            raise ValueError(f"The group of row {codes.argmin()} is missing. Give each row one.")
-        if self.resamples and len(names) < FEWEST_GROUPS:
-            raise ValueError(
-                f"Resampling takes half of the groups, so it needs {FEWEST_GROUPS} or more, "
-                f"and there are {len(names)}."
-            )
-        return np.asarray(codes)
 
     def _checked_grid(self) -> Grid:
         check_stopping(self.cv_tol, self.max_iter)

@@ -5,19 +5,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from mrlr_cvx.arrays import Indices
+from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.evidence.claims import Evidence, split_table, supported_resolution
 from mrlr_cvx.evidence.columns import Rows
 from mrlr_cvx.evidence.weighing import weigh
 from mrlr_cvx.hierarchy.resolution import strongest_first
+from mrlr_cvx.inputs import as_floats, check_array
 from mrlr_cvx.models.estimator import MultiresolutionEstimator
 from mrlr_cvx.models.parts import Part, Training
+from mrlr_cvx.models.resampling import FEWEST_GROUPS
 
 
 class TestedEstimator(MultiresolutionEstimator):
     false_split_rate: float | None
+    resamples: int
     evidence_: Evidence | None
 
     def _checked_rate(self) -> float | None:
@@ -29,10 +33,35 @@ class TestedEstimator(MultiresolutionEstimator):
             )
         return rate
 
-    def _weigh(self, X: Any, training: Training, part: Part, groups: Indices | None) -> Evidence:
+    def _checked_groups(self, groups: Any, n_rows: int) -> Indices | None:
+        if groups is None:
+            return None
+        codes, names = pd.factorize(self._label_per_row(groups, n_rows, "groups"))
+        if (codes < 0).any():
+            raise ValueError(f"The group of row {codes.argmin()} is missing. Give each row one.")
+        if self.resamples and len(names) < FEWEST_GROUPS:
+            raise ValueError(
+                f"Resampling takes half of the groups, so it needs {FEWEST_GROUPS} or more, "
+                f"and there are {len(names)}."
+            )
+        return np.asarray(codes)
+
+    @staticmethod
+    def _checked_covariates(covariates: ArrayLike | None, n_rows: int) -> Floats:
+        if covariates is None:
+            return np.zeros((n_rows, 0))
+        given = as_floats("covariates", covariates)
+        return check_array(
+            "covariates", given[:, None] if given.ndim == 1 else given, (n_rows, None)
+        )
+
+    def _weigh(
+        self, X: Any, training: Training, part: Part, groups: Indices | None, covariates: Floats
+    ) -> Evidence:
         # Who has only a coarse label may depend on the features, so those rows say nothing here.
         known = part.rows[~training.labels.is_coarse[part.rows]]
-        rows = Rows(known, training.labels.codes[known], None if groups is None else groups[known])
+        groups = None if groups is None else groups[known]
+        rows = Rows(known, training.labels.codes[known], groups, covariates[known])
         eligible = np.flatnonzero(np.isfinite(training.feature_weights))
         selected = np.flatnonzero(self.support_)
         return weigh(X, rows, eligible, selected, self.coef_.T[selected], training.sets)
