@@ -9,17 +9,17 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
 from mrlr_cvx.arrays import Floats
 from mrlr_cvx.functions import MAX_ITER, TOL
 from mrlr_cvx.inputs import check_penalty, check_row_weights, check_stopping
 from mrlr_cvx.messages import listing, warn_about_convergence
-from mrlr_cvx.models.folds import Fold, without_unused_columns
+from mrlr_cvx.models.folds import without_unused_columns
 from mrlr_cvx.models.inflation import LEAST_GAMMA, needed_gammas
 from mrlr_cvx.models.parts import Part, Training
 from mrlr_cvx.models.resampling import with_frequencies
 from mrlr_cvx.models.rounds import Setting, run_rounds
+from mrlr_cvx.models.splitting import make_folds, make_splitter
 from mrlr_cvx.models.supported import TestedEstimator
 from mrlr_cvx.parallel import task_stream
 from mrlr_cvx.solver.solution import Solution, describe_shortfall
@@ -149,7 +149,9 @@ class MultiresolutionClassifierCV(TestedEstimator):
         if self.max_features is not None and self.max_features < sum(training.feature_weights == 0):
             raise ValueError("max_features is below the number of features that have no penalty.")
         problem = training.problem(X, whole, self.n_jobs)
-        splits = without_unused_columns(X, training, self._folds(X, training, groups))
+        splitter = make_splitter(self.cv, training, groups, self.random_state)
+        folds, self.rare_classes_ = make_folds(splitter, X, training, groups, self.classes_)
+        splits = without_unused_columns(X, training, folds)
         grid = self._reaching(grid, needed_gammas(X, training, whole, problem.design))
         with task_stream(self.n_jobs, "Cross-validating", self.verbose) as stream:
             setting = Setting(
@@ -219,47 +221,6 @@ class MultiresolutionClassifierCV(TestedEstimator):
             )
         reachable = (gamma for gamma in needed.values() if gamma >= LEAST_GAMMA)
         return replace(grid, highest_end=min(reachable, default=np.inf))
-
-    def _splitter(self, training: Training, groups: Any) -> Any:
-        if not isinstance(self.cv, numbers.Integral):
-            return check_cv(self.cv, training.labels.codes, classifier=True)
-        most = np.bincount(training.labels.codes).max()
-        if groups is not None:
-            most = min(most, len(np.unique(groups)))
-        if most < 2:
-            raise ValueError(
-                "Cross-validation needs a class with two rows or more, and if there are groups, "
-                "two groups or more. Use MultiresolutionClassifier."
-            )
-        kind = StratifiedKFold if groups is None else StratifiedGroupKFold
-        return kind(min(int(self.cv), int(most)), shuffle=True, random_state=self.random_state)
-
-    def _folds(self, X: Any, training: Training, groups: Any) -> list[Fold]:
-        with warnings.catch_warnings():  # The warning below names the classes; this one does not.
-            warnings.filterwarnings("ignore", "The least populated class")
-            splits = list(self._splitter(training, groups).split(X, training.labels.codes, groups))
-        rows = np.arange(X.shape[0])
-        folds = [Fold(training.part(X, rows[train]), rows[test]) for train, test in splits]
-        times_seen = sum(np.isin(range(len(self.classes_)), fold.train.classes) for fold in folds)
-        self.rare_classes_ = self.classes_[np.flatnonzero(times_seen < len(folds))]
-        folds = [
-            fold
-            for fold in folds
-            if len(fold.train.classes) > 1
-            and len(training.informative(fold.test, fold.train.classes))
-        ]
-        if not folds:
-            raise ValueError(
-                "No split trains on two classes and tests on one of them. "
-                "Use other folds, or groups that do not coincide with the classes."
-            )
-        if len(self.rare_classes_):
-            warnings.warn(
-                f"Some folds have no training rows of {listing(self.rare_classes_)}. There, such "
-                "rows count as errors and stay out of the deviance. The final fit has them all.",
-                stacklevel=4,
-            )
-        return folds
 
     def _warn_if_unconverged(self, solution: Solution) -> None:
         messages = [] if solution.converged else [describe_shortfall(solution)]
