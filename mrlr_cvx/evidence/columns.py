@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,13 +40,17 @@ class SetTests:
         self._classes = np.unique(rows.classes[inside], return_inverse=True)[1]
         self._columns = columns if inside.all() else columns[np.flatnonzero(inside)]
         self._groups = None if rows.groups is None else rows.groups[inside]
-        self._adjustment = Adjustment(self._columns, self._classes, n_covariates + n_used)
+        self._n_used = n_covariates + n_used
+
+    @cached_property
+    def _adjustment(self) -> Adjustment:
+        return Adjustment(self._columns, self._classes, self._n_used)
 
     def alone(self) -> Floats:
         return self._test(self._all, lambda block: (dense(self._columns[:, block]), 1.0))
 
     def given_others(self) -> Floats:
-        return self._test(self._all, self._adjustment.for_all)
+        return self._test(self._all, lambda block: self._adjustment.for_all(block))
 
     def alone_and_given_correlates(self, below: float) -> Floats:
         """Both must hold, as a correlate that is picked by chance would itself move the means.
@@ -54,13 +59,18 @@ class SetTests:
         """
         alone, found = self.alone(), np.ones(len(self._all))
         hopeful = np.flatnonzero(alone < below)
-        found[hopeful] = self._test(self._all[hopeful], self._adjustment.for_correlates)
+        found[hopeful] = self._test(
+            self._all[hopeful], lambda block: self._adjustment.for_correlates(block)
+        )
         return np.maximum(found, alone)
 
     def _test(
         self, features: Indices, values: Callable[[Indices], tuple[Floats, Floats | float]]
     ) -> Floats:
-        found, size = np.ones(len(features)), max(_VALUES_AT_ONCE // len(self._classes), 1)
+        found = np.ones(len(features))
+        if not self._classes.any():  # The rows that may be tested have one class, or none.
+            return found
+        size = max(_VALUES_AT_ONCE // len(self._classes), 1)
         for start in range(0, len(features), size):
             columns, trust = values(features[start : start + size])
             found[start : start + size] = p_values(columns, self._classes, self._groups, trust)

@@ -125,24 +125,24 @@ class MultiresolutionClassifierCV(TestedEstimator):
         sample_weight: ArrayLike | None = None,
         groups: Any = None,
         covariates: ArrayLike | None = None,
+        untested: ArrayLike | None = None,
     ) -> Self:
         """Rows of one of the `groups`, such as a donor, are held out and tested as one.
 
         `covariates`, such as sequencing depth, are not fitted. The tests adjust for them.
+        `untested` marks rows that are fitted but are no evidence, as when the sets came from them.
         """
         grid, rate = self._checked_grid(), self._checked_rate()
         self._check_counts()
         matrix, training = self._read(X, y, sample_weight)
         n_rows, whole = matrix.shape[0], training.part(matrix)
-        codes = self._checked_groups(groups, n_rows)
-        context = codes, self._checked_covariates(covariates, n_rows)
+        rows = self._rows_to_test(training, whole, groups, covariates, untested)
         self._tune(matrix, training, whole, grid, groups)
-        self.evidence_ = None if rate is None else self._weigh(matrix, training, whole, *context)
+        self.evidence_ = None if rate is None else self._weigh(matrix, training, rows)
         if self.evidence_ is not None and self.resamples:
-            weights = check_row_weights(sample_weight, n_rows)
-            self.evidence_ = with_frequencies(
-                self, self.evidence_, X, y, weights, codes, covariates
-            )
+            weights, codes = check_row_weights(sample_weight, n_rows), self._codes(groups, n_rows)
+            others = {"covariates": covariates, "untested": untested}
+            self.evidence_ = with_frequencies(self, self.evidence_, X, y, weights, codes, others)
         return self
 
     def _tune(self, X: Any, training: Training, whole: Part, grid: Grid, groups: Any) -> None:

@@ -23,14 +23,14 @@ def with_frequencies(
     y: Any,
     weights: Any,
     groups: Indices | None,
-    covariates: Any,
+    others: dict[str, Any],
 ) -> Evidence:
     """Each half is tuned and tested afresh. The rows left out get no weight, so any `cv` works."""
     rng, counts = check_random_state(model.random_state), Counter[tuple[Hashable, ...]]()
     classes = np.unique(np.asarray(y), return_inverse=True)[1].ravel()
     refit = clone(model).set_params(resamples=0, store_cv_proba=False, verbose=False)
     for _ in trange(model.resamples, desc="Resampling", disable=not model.verbose, leave=False):
-        refit.fit(X, y, weights * _half(classes, groups, weights > 0, rng), groups, covariates)
+        refit.fit(X, y, weights * _half(classes, groups, weights > 0, rng), groups, **others)
         for feature, splits in refit.feature_resolution()["splits"].items():
             counts.update([(feature,), *((feature, name) for name in splits)])
     features = model.selected_features()

@@ -33,7 +33,7 @@ class TestedEstimator(MultiresolutionEstimator):
             )
         return rate
 
-    def _checked_groups(self, groups: Any, n_rows: int) -> Indices | None:
+    def _codes(self, groups: Any, n_rows: int) -> Indices | None:
         if groups is None:
             return None
         codes, names = pd.factorize(self._label_per_row(groups, n_rows, "groups"))
@@ -55,13 +55,19 @@ class TestedEstimator(MultiresolutionEstimator):
             "covariates", given[:, None] if given.ndim == 1 else given, (n_rows, None)
         )
 
-    def _weigh(
-        self, X: Any, training: Training, part: Part, groups: Indices | None, covariates: Floats
-    ) -> Evidence:
+    def _rows_to_test(
+        self, training: Training, whole: Part, groups: Any, covariates: Any, untested: Any
+    ) -> Rows:
         # Who has only a coarse label may depend on the features, so those rows say nothing here.
-        known = part.rows[~training.labels.is_coarse[part.rows]]
-        groups = None if groups is None else groups[known]
-        rows = Rows(known, training.labels.codes[known], groups, covariates[known])
+        is_out, n_rows = training.labels.is_coarse, len(training.weights)
+        if untested is not None:
+            is_out = is_out | (check_array("untested", untested, (n_rows,)) != 0)
+        kept, codes = whole.rows[~is_out[whole.rows]], self._codes(groups, n_rows)
+        context = None if codes is None else codes[kept]
+        covariates = self._checked_covariates(covariates, n_rows)[kept]
+        return Rows(kept, training.labels.codes[kept], context, covariates)
+
+    def _weigh(self, X: Any, training: Training, rows: Rows) -> Evidence:
         eligible = np.flatnonzero(np.isfinite(training.feature_weights))
         selected = np.flatnonzero(self.support_)
         return weigh(X, rows, eligible, selected, self.coef_.T[selected], training.sets)
