@@ -14,7 +14,7 @@ from mrlr_cvx.cells.labelling import Labeller
 
 def test_labels_and_genes(model, query):
     labels = model.annotate(query)
-    assert labels.columns.tolist() == ["fine_label", "label", "probability", "lineage", "type"]
+    assert list(labels) == ["fine_label", "label", "probability", "lineage", "type", "novelty"]
     assert labels.index.tolist() == query.obs_names.tolist()
     assert (labels["fine_label"].astype(str) == query.obs["type"]).mean() > 0.9
     assert labels["lineage"].tolist() == [LINEAGES[name] for name in labels["fine_label"]]
@@ -80,22 +80,12 @@ def test_mouse_case_names(model, query):
     assert_same(labels, model.annotate(query))
 
 
-def test_a_missing_gene_is_set_to_its_mean(model, query):
-    gene, target = model.genes().index[5], model.recipe.target_sum
-    prepared = logged(query, target)
-    X = prepared[:, model.classifier.feature_names_in_].to_df()
-    X[gene] = logged(toy_cells(), target).to_df()[gene].mean()
-    lacking = prepared[:, query.var_names.drop(gene)]
-    with pytest.warns(UserWarning, match=f"lacks 1 of the model's genes.*{gene}.*mostly mark"):
-        labels = model.annotate(lacking, threshold=0.01, values="as-is")
-    assert_allclose(labels["probability"], model.classifier.predict_proba(X).max(axis=1), atol=1e-5)
-    assert model.missing_genes(lacking).index.tolist() == [gene]
-
-
 def test_low_coverage_is_refused_and_a_refit_mends_it(model, query):
+    with pytest.raises(cells.LowCoverageError, match=r"only about \d+% of the model's skill"):
+        model.annotate(query[:, 54:])  # No marker is left.
     half = query[:, ::2]
-    with pytest.raises(cells.LowCoverageError, match="--genes-of"):
-        model.annotate(half)
+    with pytest.raises(cells.LowCoverageError, match=r"90% is needed.*--genes-of"):
+        model.annotate(half, min_coverage=0.9)
     labels = cells.fit(toy_cells(), LABELS, genes_of=half, **QUICK).annotate(half)
     assert (labels["lineage"].astype(str) == query.obs["lineage"]).mean() > 0.95
     with pytest.raises(cells.LowCoverageError, match="names look like 'x0'"):

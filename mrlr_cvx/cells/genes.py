@@ -11,6 +11,7 @@ from scipy import sparse
 
 from mrlr_cvx.arrays import Indices, Mask
 from mrlr_cvx.cells.names import are_numbers, namings, positions_in, without_spelling
+from mrlr_cvx.tables import as_labels
 
 ENSEMBL = re.compile(r"ENS[A-Z]*G\d+")
 
@@ -41,6 +42,16 @@ class Match(NamedTuple):
 def names_of(var: pd.DataFrame) -> list[list[str]]:
     """Each way that the genes are named, such as symbols and Ensembl ids."""
     return [names.tolist() for names in namings(var)]
+
+
+def with_symbols_first(var: pd.DataFrame) -> list[list[str]]:
+    """The first naming is the one shown. CELLxGENE has ids there, and symbols in a column."""
+    names = names_of(var)
+    if "feature_name" not in var or not ENSEMBL.match(names[0][len(var) // 2]):
+        return names
+    symbols = as_labels(var["feature_name"])
+    symbols = symbols.mask(symbols.isna() | symbols.duplicated(), pd.Series(names[0]))
+    return [symbols.tolist(), *(naming for naming in names if naming != symbols.tolist())]
 
 
 def _spellings(names: Sequence[str]) -> list[pd.Index]:

@@ -1,7 +1,8 @@
 """The one rule that turns probabilities into labels, so that no two of them contradict.
 
-`label` is the smallest class or set whose probability reaches the threshold. `fine_label` is the
-most probable class inside it, and each level gives the name that it has for that class.
+`label` is the smallest class or set whose probability reaches the threshold. A novel cell may have
+only the largest set of its class. `fine_label` is the most probable class inside `label`, and each
+level gives the name that it has for that class.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
@@ -16,6 +17,7 @@ from mrlr_cvx.messages import suggestion
 UNASSIGNED = "Unassigned"
 THRESHOLD = 0.7
 RESERVED = ("cell", "fine_label", "label", "probability")
+NOVELTY = "novelty"
 
 
 class Labeller:
@@ -26,23 +28,41 @@ class Labeller:
         levels: Mapping[str, Sequence[str | None]],
     ) -> None:
         self._classes, self._levels = list(classes), levels
-        self._names = [*classes, *sets]
-        self.members = np.eye(len(self._names), len(classes), dtype=bool)
+        self.names = [*classes, *sets]
+        self.members = np.eye(len(self.names), len(classes), dtype=bool)
         for row, members in zip(self.members[len(classes) :], sets.values(), strict=True):
             row[members] = True
+        sizes = self.members.sum(axis=1)
+        is_part = self.members & ((sizes > 1) & (sizes < len(classes)))[:, None]
+        self._largest = np.where(is_part.any(axis=0), (is_part * sizes[:, None]).argmax(axis=0), -1)
+
+    def largest_sets(self) -> list[Indices]:
+        """For each class, the members of its largest set short of all classes, if it has one."""
+        return [np.flatnonzero(self.members[index] & (index >= 0)) for index in self._largest]
+
+    def open_to(self, P: Floats, is_novel: Mask, fits_set: Mask, known: pd.Series | None) -> Mask:
+        """The labels that each cell may have. One that is known of a novel cell is all it gets."""
+        is_open, rows = np.ones((len(P), len(self.names)), dtype=bool), np.flatnonzero(is_novel)
+        only = np.where(fits_set[rows], self._largest[P[rows].argmax(axis=1)], -1)
+        if known is not None:
+            given = pd.Index(self.names).drop_duplicates().get_indexer(known.iloc[rows])
+            first = np.flatnonzero(~pd.Index(self.names).duplicated())
+            only = np.where(given >= 0, first[given], only)
+        is_open[rows] = only[:, None] == np.arange(len(self.names))
+        return is_open
 
     def allowed(self, known: pd.Series) -> Mask:
         """The classes that each known label leaves open. A missing label leaves them all."""
         codes, names = pd.factorize(known)
-        for wrong in set(names) - set(self._names):
-            raise ValueError(f"The model has no label {wrong!r}. {suggestion(wrong, self._names)}")
-        rows = [self.members[self._names.index(name)] for name in names]
+        for wrong in set(names) - set(self.names):
+            raise ValueError(f"The model has no label {wrong!r}. {suggestion(wrong, self.names)}")
+        rows = [self.members[self.names.index(name)] for name in names]
         return np.asarray(np.array([*rows, np.ones(len(self._classes), dtype=bool)])[codes])
 
-    def __call__(self, P: Floats, threshold: float) -> pd.DataFrame:
+    def __call__(self, P: Floats, threshold: float, is_open: Mask | bool = True) -> pd.DataFrame:
         """A row of NaN in P, a cell with nothing to go by, gets no label but "Unassigned"."""
         sums, rows = P @ self.members.T, np.arange(len(P))
-        passes = sums >= threshold - 1e-12
+        passes = (sums >= threshold - 1e-12) & is_open
         # Fewer classes come first, then the higher probability, then a class before a set.
         chosen = np.where(passes, self.members.sum(axis=1) - sums / 2, np.inf).argmin(axis=1)
         assigned = np.asarray(passes.any(axis=1))
@@ -52,7 +72,7 @@ class Labeller:
         columns = {
             "fine_label": _categorical(self._classes, fine),
             "label": _categorical(
-                [*self._names, UNASSIGNED], np.where(assigned, chosen, len(self._names))
+                [*self.names, UNASSIGNED], np.where(assigned, chosen, len(self.names))
             ),
             "probability": probability,
         }

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mrlr_cvx.cells.labelling import RESERVED, THRESHOLD, Labeller
+from mrlr_cvx.arrays import Mask
+from mrlr_cvx.cells.labelling import NOVELTY, RESERVED, THRESHOLD, Labeller
 from mrlr_cvx.hierarchy.label_table import LabelTable
 from mrlr_cvx.models.classifier_cv import MultiresolutionClassifierCV
 
@@ -29,7 +30,9 @@ def levels_of(
         }
     levels = {name: [found.get(label) for label in classes] for name, found in parents.items()}
     named = (levels | {columns[-1]: classes}).items()
-    return {f"{name}_level" if name in RESERVED else name: values for name, values in named}
+    return {
+        f"{name}_level" if name in (*RESERVED, NOVELTY) else name: values for name, values in named
+    }
 
 
 def held_out_results(
@@ -45,13 +48,38 @@ def held_out_results(
         labeller(classifier.cv_proba_[tested], THRESHOLD),
         labeller.allowed(y[tested]),
     )
+    confusion = pd.crosstab(y[tested].to_numpy(), predicted["fine_label"].to_numpy())
+    confusion = confusion.reindex(index=classes, columns=classes, fill_value=0)
+    return level_accuracy(levels, predicted, allowed), confusion.rename_axis(
+        index=None, columns=None
+    )
+
+
+def level_accuracy(
+    levels: Mapping[str, list[str | None]], predicted: pd.DataFrame, allowed: Mask
+) -> dict[str, float]:
+    """`allowed` marks the classes that each cell's true label leaves open."""
     accuracy = {}
     for name, values in levels.items():
         codes, labels = pd.factorize(np.array(values, dtype=object))
         first = codes[allowed.argmax(axis=1)]
         known = (first >= 0) & ~(allowed & (codes != first[:, None])).any(axis=1)
-        accuracy[name] = float(np.mean(predicted[name].to_numpy()[known] == labels[first[known]]))
-    confusion = pd.crosstab(y[tested].to_numpy(), predicted["fine_label"].to_numpy())
-    return accuracy, confusion.reindex(index=classes, columns=classes, fill_value=0).rename_axis(
-        index=None, columns=None
+        if known.any():
+            right = predicted[name].to_numpy()[known] == labels[first[known]]
+            accuracy[name] = float(right.mean())
+    return accuracy
+
+
+def class_scores(confusion: pd.DataFrame) -> pd.DataFrame:
+    """For each true class that has cells. Its rows are true classes, and its columns predicted."""
+    confusion = confusion[confusion.any(axis=1)]
+    right = pd.Series(
+        [confusion.at[name, name] for name in confusion.index], confusion.index, float
     )
+    cells, called = confusion.sum(axis=1), confusion.sum(axis=0)[confusion.index]
+    shares = {
+        "precision": right / called,
+        "recall": right / cells,
+        "F1": 2 * right / (cells + called),
+    }
+    return pd.DataFrame({"cells": cells} | shares)

@@ -1,28 +1,23 @@
 """A fitted annotator: its coefficients, its recipe, and what was measured while it was fitted."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
-from mrlr_cvx.arrays import Floats, Indices, Mask
-from mrlr_cvx.cells.coverage import MIN_COVERAGE, Coverage
-from mrlr_cvx.cells.format1 import Format1Recipe
-from mrlr_cvx.cells.genes import Match, match_genes, names_of
-from mrlr_cvx.cells.labelling import THRESHOLD, UNASSIGNED, Labeller
-from mrlr_cvx.cells.last_check import other_units
-from mrlr_cvx.cells.matrix import Cells
-from mrlr_cvx.cells.preparation import Block, Preparation
-from mrlr_cvx.cells.recipe import Recipe
-from mrlr_cvx.cells.sources import open_cells
+from mrlr_cvx.cells.coverage import Coverage
+from mrlr_cvx.cells.genes import match_genes, names_of
+from mrlr_cvx.cells.labelling import THRESHOLD, Labeller
+from mrlr_cvx.cells.levels import class_scores
+from mrlr_cvx.cells.preparation import Preparation
+from mrlr_cvx.cells.results import Rule, label_cells, split_probabilities, write_into
+from mrlr_cvx.cells.scoring import Annotator, Scoring
+from mrlr_cvx.cells.sources import as_source, format_of, open_cells
 from mrlr_cvx.cells.values import Statement, Values
 from mrlr_cvx.messages import option, suggestion
 from mrlr_cvx.models.classifier_cv import MultiresolutionClassifierCV
-from mrlr_cvx.models.tuned_fit import TunedFit
 from mrlr_cvx.tables import as_labels, find_column
 
 if TYPE_CHECKING:
@@ -30,19 +25,14 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CellModel:
+class CellModel(Annotator):
     """
-    fit : of the prepared values of the selected genes, which are its features
-    selected, means : those genes' positions in the recipe, and their mean prepared values
+    fit, recipe, selected, means, memory : see `Annotator`
     levels : for each level, coarsest first, its name for each class
     accuracy, confusion : by cross-validation, for each level and for the classes
     counts : the numbers of cells that were used, had only a coarse label, or were left out
     """
 
-    fit: TunedFit
-    recipe: Recipe
-    selected: Indices
-    means: Floats
     levels: dict[str, list[str | None]]
     accuracy: dict[str, float]
     confusion: pd.DataFrame
@@ -63,11 +53,16 @@ class CellModel:
         """A row for each gene and set: see `MultiresolutionClassifierCV.split_evidence`."""
         return self.classifier.split_evidence().rename(columns={"feature": "gene"})
 
-    def _coverage(self, least: float) -> Coverage:
+    def class_scores(self) -> pd.DataFrame:
+        """Each class's cells, precision, recall and F1, by cross-validation."""
+        return class_scores(self.confusion)
+
+    def _coverage(self, least: float | None) -> Coverage:
         genes = self.genes(raw=True)
         supported = self.genes()["splits"].to_dict()
         genes["splits"] = [supported.get(gene, ()) for gene in genes.index]
-        return Coverage(genes, self.fit.features, least)
+        accuracy = None if self.memory is None else list(self.accuracy.values())[-1]
+        return Coverage(genes, self.fit.features, accuracy, least)
 
     def missing_genes(self, query: Any) -> pd.DataFrame:
         """The selected genes that a query lacks, each with its share of the model's weight."""
@@ -75,86 +70,70 @@ class CellModel:
             match = match_genes(self.recipe.genes, names_of(cells.fully_measured().var))
         return self._coverage(0.0).of(~match.found[self.selected])
 
-    def _bound(
-        self, cells: Cells, stated: Statement, coverage: Coverage
-    ) -> tuple[Preparation, Match]:
-        """The recipe bound to these cells, and their match to the selected genes."""
-        match = match_genes(self.recipe.genes, names_of(cells.var))
-        coverage.check_genes(match.found[self.selected], self.recipe.genes, cells)
-        if match.ignores_case and self.recipe.kind != "as-is":
-            warnings.warn(
-                "Gene names match only if case is ignored. If the query is of another species, "
-                "genes of the same name are taken to be orthologues.",
-                stacklevel=3,
-            )
-        if self.recipe.kind == "as-is":  # The other columns need not even be numbers.
-            kept = np.isin(match.target, self.selected)
-            cells, match = cells.only(kept), match._replace(target=match.target[kept])
-        return Preparation(self.recipe, cells, match, stated), match.among(self.selected)
-
-    def _features(self, block: Block, found: Mask) -> Floats:
-        """The classifier's input, in which a gene that was not measured is at its mean."""
-        X = np.where(found, block.values.toarray(), self.means)
-        rows, genes = block.unmeasured.nonzero()
-        X[rows, genes] = self.means[genes]
-        return X
-
-    def _check_units(self, preparation: Preparation, wanted: Match) -> None:
-        X = self._features(preparation.sample(wanted), wanted.found)
-        is_format_1 = isinstance(self.recipe, Format1Recipe)
-        profiles = self.means[None] if is_format_1 else self.recipe.profiles[:, self.selected]
-        if finding := other_units(X, profiles, self.fit.scale, self.fit.features):
-            raise ValueError(
-                f"{finding}. This model uses values as they are, so give them in the same units. "
-                f"If they are counts, fit again with {option('--values counts', 'values=')}."
-            )
-
     def annotate(
         self,
         query: Any,
         *,
         threshold: float = THRESHOLD,
+        max_novelty: float = 1.0,
         within: str | None = None,
+        vote: str | None = None,
+        probabilities: bool = False,
+        inplace: bool = False,
         values: Values = "auto",
         log_base: float | None = None,
-        min_coverage: float = MIN_COVERAGE,
+        min_coverage: float | None = None,
         check_scale: bool = True,
     ) -> pd.DataFrame:
-        """A row for each cell, in order: fine_label, label, probability, and each level.
+        """A row for each cell, in order: fine_label, label, probability, each level, and novelty.
 
-        `label` is the smallest class or set whose probability reaches `threshold`. `within` names a
-        column of known coarse labels to refine: probabilities are then conditional on them.
-        `values` and `log_base` say what the values are, and the result's `attrs["values"]` what
-        they were taken to be. `check_scale=False` accepts cells that seem to be on another scale.
+        threshold : `label` is the smallest class or set whose probability reaches it
+        max_novelty : above it, `label` is at most the largest set, and never a class
+        within : a column of known coarse labels to refine; probabilities are conditional on them
+        vote : a column of clusters, or "neighbours", whose cells share probabilities and novelty
+        probabilities : add a column "p(name)" for each class
+        inplace : also write into the AnnData: `.obs["mrlr_…"]`, and `.obsm["mrlr_proba"]`
+        values, log_base : what the values are, if not what they look like
+        min_coverage : refuse by this share of the model's weight, and not by the expected accuracy
+        check_scale : False accepts cells that seem to be on another scale
+
+        The result's `attrs` say what the `values` were taken to be, the query's `foreignness` from
+        0 to 1, and the `expected_accuracy` of `fine_label`.
         """
-        if not (0 < threshold <= 1 and 0 <= min_coverage <= 1):
+        if not (0 < threshold <= 1 and 0 <= (min_coverage or 0) <= 1):
             raise ValueError("The threshold and the least coverage are shares, between 0 and 1.")
-        fit, stated = self.fit, Statement(values, log_base)
-        labeller, parts = Labeller(fit.classes, fit.sets, self.levels), []
-        coverage = self._coverage(min_coverage)
-        with open_cells(query, [within] if within else []) as cells:
-            known = (
-                as_labels(cells.obs[find_column(within, cells.obs.columns)], [UNASSIGNED])
-                if within
-                else None
-            )
-            preparation, wanted = self._bound(cells, stated, coverage)
+        if not max_novelty > 0:
+            raise ValueError(f"The largest novelty must be positive, or inf, not {max_novelty}.")
+        source, coverage = as_source(query), self._coverage(min_coverage)
+        if inplace and format_of(source.data) != "AnnData":
+            raise ValueError("Only an AnnData is annotated in place. For a file, give an output.")
+        rule = Rule(threshold, max_novelty, within, vote, probabilities or inplace)
+        with open_cells(source, [name for name in (within, vote) if name]) as cells:
+            scoring = Scoring(self, cells, Statement(values, log_base), coverage)
             if check_scale and self.recipe.kind not in ("counts", "log") and values != "as-is":
-                self._check_units(preparation, wanted)
-            for span in cells.chunks():
-                block = preparation.rows(span, wanted)
-                coverage.check_cells(block.unmeasured, cells.obs.index[span])
-                z = self._features(block, wanted.found) @ fit.coef.T + fit.intercept
-                if known is not None:
-                    z[~labeller.allowed(known.iloc[span])] = -np.inf
-                P = np.where(block.is_empty[:, None], np.nan, softmax(z, axis=1))
-                parts.append(labeller(P, threshold))
+                scoring.check_units()
+            labeller = Labeller(self.fit.classes, self.fit.sets, self.levels)
+            labels = label_cells(scoring, labeller, rule, source, cells)
         if check_scale:
-            preparation.check()
+            scoring.preparation.check()
         coverage.warn()
-        labels = pd.concat(parts).set_axis(cells.obs.index.rename("cell"))
-        labels.attrs["values"] = str(preparation.scale)
+        if inplace:
+            write_into(source.data, labels)
+            labels = labels if probabilities else split_probabilities(labels)[0]
+        labels.attrs = {
+            "values": str(scoring.preparation.scale),
+            "foreignness": coverage.foreignness,
+            "expected_accuracy": coverage.expected_accuracy,
+        }
         return labels
+
+    def predict_proba(self, query: Any, **options: Any) -> pd.DataFrame:
+        """A row for each cell, and a column for each class. The options are those of `annotate`.
+
+        Each row adds up to 1, even for a cell of a type that the model lacks.
+        """
+        options["probabilities"] = True
+        return split_probabilities(self.annotate(query, **options))[1]
 
     def plot_expression(
         self,
@@ -214,6 +193,7 @@ class CellModel:
             "Cells": f"{counts['used']:,} in {len(model.classes_)} classes"
             + (f", {counts['coarse']:,} with only a coarse label" if counts["coarse"] else "")
             + (f"; left out: {', '.join(left_out)}" if left_out else ""),
+            **({} if self.fit.sets else {"Hierarchy": _no_hierarchy()}),
             "Values": self.recipe.describe(),
             **self._describe_genes(),
             "Penalties": f"gamma {model.gamma_:.3g}, lam {model.lam_:.3g}; {measure}",
@@ -222,3 +202,8 @@ class CellModel:
             ),
         }
         return "\n".join(f"{name + ':':<19}{text}" for name, text in lines.items())
+
+
+def _no_hierarchy() -> str:
+    flags = option("--ontology COLUMN", "ontology="), option("--learn-hierarchy")
+    return f"none. Get one from Cell Ontology ids with {flags[0]}, or with {flags[1]}."

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mrlr_cvx.arrays import Mask
+from mrlr_cvx.arrays import Indices, Mask
 from mrlr_cvx.cells.format1 import Format1Recipe, Libraries
 from mrlr_cvx.cells.genes import Match
 from mrlr_cvx.cells.last_check import LastCheck
@@ -119,26 +119,33 @@ class Preparation:
         if self._recipe.target_sum is None:
             values = rows_as_they_are(self._cells, span, wanted)
             return Block(values, sparse.csr_array(values.shape), np.zeros(values.shape[0], bool))
-        block, unmeasured = without_unmeasured(self._cells.rows(span))
+        return self._prepared(self._cells.rows(span), span, wanted)
+
+    def sample(self, wanted: Match) -> Block:
+        """The same for the sampled cells."""
+        if self._recipe.target_sum is not None:
+            return self._prepared(self._cells.sample, self._cells.sampled, wanted)
+        values, gaps = map(wanted.gather, without_unmeasured(self._cells.sample))
+        return Block(values, gaps, np.zeros(values.shape[0], dtype=bool))
+
+    def _prepared(self, given: Any, rows: slice | Indices, wanted: Match) -> Block:
+        block, unmeasured = without_unmeasured(given)
         values, gaps = wanted.gather(block), wanted.gather(unmeasured)
         shared = self._match.gather(block)
         check_range(self._cells, shared, self.scale)
-        self._last_check.add(span, shared)
+        if isinstance(rows, slice):
+            self._last_check.add(rows, shared)
         if self._is_prepared:
             libraries = np.full(block.shape[0], self._recipe.target_sum)
         elif self._recorded_libraries:
-            libraries = self._recorded_libraries(self.scale.linear_rows(block), span)
+            libraries = self._recorded_libraries(self.scale.linear_rows(block), rows)
         else:
             linear = self.scale.linear_rows(shared)
             libraries = self._profiles.libraries(linear, self._match.gather(unmeasured))
+        assert self._recipe.target_sum is not None
         values = log_normalised(self.scale.linear_rows(values), libraries, self._recipe.target_sum)
         fewest = self._recipe.fewest_genes(self._match.found.mean())
         return Block(values, gaps, np.diff(shared.indptr) < fewest)
-
-    def sample(self, wanted: Match) -> Block:
-        """The sampled cells, for a recipe that uses values as they are."""
-        values, gaps = map(wanted.gather, without_unmeasured(self._cells.sample))
-        return Block(values, gaps, np.zeros(values.shape[0], dtype=bool))
 
     def check(self) -> None:
         """The last check, once every row has been prepared."""

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from mrlr_cvx.arrays import Floats, Indices, Mask
-from mrlr_cvx.cells.genes import Match, match_genes, names_of
+from mrlr_cvx.cells.genes import Match, match_genes, names_of, with_symbols_first
 from mrlr_cvx.cells.last_check import LastCheck, have_unit_spread, other_units
 from mrlr_cvx.cells.matrix import Cells, describe_gaps, without_unmeasured
 from mrlr_cvx.cells.preparation import check_range, refusal, rows_as_they_are
@@ -98,13 +98,13 @@ def _is_plain(scale: Scale, sample: Any, is_table: bool) -> bool:
 
 
 def _shared_genes(
-    references: Sequence[Cells], allowed: list[list[str]] | None
+    references: Sequence[Cells], allowed: list[list[list[str]]]
 ) -> tuple[list[list[str]], list[Match]]:
     """The first reference's genes that all have, and each reference's match to those."""
-    names = names_of(references[0].var)
+    names = with_symbols_first(references[0].var)
     first = np.flatnonzero(~pd.Index(names[0]).duplicated())
     genes = [[naming[j] for j in first] for naming in names]
-    others = [names_of(cells.var) for cells in references[1:]] + ([allowed] if allowed else [])
+    others = [names_of(cells.var) for cells in references[1:]] + allowed
     matches = [match_genes(genes[:1], names[:1]), *(match_genes(genes, each) for each in others)]
     kept = np.flatnonzero(np.all([match.found for match in matches], axis=0))
     if not len(kept):
@@ -119,7 +119,7 @@ def _only(genes: list[list[str]], kept: Indices) -> list[list[str]]:
 def prepare(
     given: Sequence[Cells],
     labels: pd.Series,
-    allowed_genes: list[list[str]] | None,
+    allowed_genes: list[list[list[str]]],
     stated: Statement,
     target_sum: float | None,
     quality: Quality,

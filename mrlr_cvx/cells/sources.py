@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import anndata
+import numpy as np
 import pandas as pd
 
 from mrlr_cvx.cells import tenx
@@ -16,11 +17,12 @@ from mrlr_cvx.cells.containers import from_anndata, is_zarr, open_stored
 from mrlr_cvx.cells.genes import match_genes, names_of
 from mrlr_cvx.cells.matrix import Cells, reading
 from mrlr_cvx.cells.names import count_rows, namings
+from mrlr_cvx.cells.orthologues import with_orthologues
 from mrlr_cvx.cells.sheets import with_labels
 from mrlr_cvx.cells.spreadsheets import from_table
 from mrlr_cvx.files import PathLike
 from mrlr_cvx.messages import suggestion
-from mrlr_cvx.tables import read_table
+from mrlr_cvx.tables import as_labels, read_table, value_columns, with_header_as_row
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".tab"}
 
@@ -33,6 +35,8 @@ class Source:
     genes_by_cells : a table has a row for each gene
     genome : the genome to take from 10x data that have several
     label_table : a file of labels, matched to the cells by name, or by order if it has no names
+    orthologues : for a query of another species, its genes' names in the model's: a file or a
+        DataFrame with a column for each species, or a dict
     """
 
     data: Any
@@ -41,6 +45,7 @@ class Source:
     genes_by_cells: bool = False
     genome: str | None = None
     label_table: str | os.PathLike[str] | None = None
+    orthologues: Any = None
 
 
 def as_source(given: Any) -> Source:
@@ -70,7 +75,8 @@ def format_of(data: Any) -> str:
 def files_of(source: Source) -> list[PathLike]:
     """What a source is read from, and so must never be written to."""
     data = source.data
-    paths = [data.filename if isinstance(data, anndata.AnnData) else data, source.label_table]
+    paths = [data.filename if isinstance(data, anndata.AnnData) else data]
+    paths += [source.label_table, source.orthologues]
     if format_of(data) == "10x folder":
         paths[:1] = tenx.files_of(Path(data))
     return [path for path in paths if isinstance(path, str | os.PathLike)]
@@ -99,19 +105,32 @@ def open_cells(given: Any, text_columns: Collection[str] = ()) -> Iterator[Cells
             )
         if source.label_table is not None:
             cells.obs = with_labels(cells, source.label_table, text_columns)
-        yield cells
+        yield cells if source.orthologues is None else with_orthologues(cells, source.orthologues)
 
 
-def gene_names(query: Any, known: list[list[str]]) -> list[list[str]]:
+def gene_lists(given: Any, known: list[list[str]]) -> list[list[list[str]]]:
+    """The namings of the genes of each query. A list of names stands for a query."""
+    if not isinstance(given, list | tuple | set | np.ndarray | pd.Index | pd.Series):
+        return [_gene_names(given, known)]
+    if not len(given):
+        raise ValueError("genes_of is empty. Give a query, or the names of its genes.")
+    if all(isinstance(each, str) for each in given) and not any(map(os.path.exists, given)):
+        return [[as_labels(list(given)).dropna().tolist()]]
+    return [namings for each in given for namings in gene_lists(each, known)]
+
+
+def _gene_names(query: Any, known: list[list[str]]) -> list[list[str]]:
     """The namings of a query's genes. In a table, they are on the axis that has `known` names."""
     source = as_source(query)
     if format_of(source.data) == "table" and not source.genes_by_cells:
         table = source.data if isinstance(source.data, pd.DataFrame) else read_table(source.data)
+        if not value_columns(table).any():  # A list of genes, whose first line may be one too.
+            return [column.dropna().tolist() for _, column in with_header_as_row(table).items()]
         in_rows, in_columns = (
             match_genes(known, names_of(axis)).found.sum()
             for axis in (table, pd.DataFrame(index=table.columns))
         )
-        source = Source(table, genes_by_cells=in_rows > in_columns)
+        source = replace(source, data=table, genes_by_cells=in_rows > in_columns)
     with open_cells(source) as cells:
         return names_of(cells.fully_measured().var)
 

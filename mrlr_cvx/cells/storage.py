@@ -3,6 +3,7 @@
 import json
 import zipfile
 import zlib
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ import pandas as pd
 
 from mrlr_cvx.cells.format1 import Format1Recipe
 from mrlr_cvx.cells.model import CellModel
+from mrlr_cvx.cells.moments import Moments
+from mrlr_cvx.cells.novelty import Usual
+from mrlr_cvx.cells.reader import Memory
 from mrlr_cvx.cells.recipe import Recipe, Typical
 from mrlr_cvx.evidence.claims import Evidence
 from mrlr_cvx.files import PathLike, atomically, check_destination
@@ -29,13 +33,16 @@ def save(model: CellModel, path: PathLike, *, force: bool = False) -> None:
     """A file that is not a model is replaced only by `force`. A model keeps its file format."""
     check_destination(path, is_model, force=force)
     fit, recipe = model.fit, model.recipe
-    version, fields = VERSION, _RECIPE
+    version, stored = VERSION, _RECIPE
     profiles: dict[str, Any] = {"profiles": recipe.profiles}
     if isinstance(recipe, Format1Recipe):
-        version, fields, profiles = 1, _FORMAT_1_RECIPE, {"shares": recipe.profiles[0]}
+        version, stored, profiles = 1, _FORMAT_1_RECIPE, {"shares": recipe.profiles[0]}
     gap = fit.figures["gap"]
     tests = {} if fit.evidence is None else vars(fit.evidence)
     arrays = {f"evidence_{name}": values for name, values in tests.items() if values is not None}
+    if (memory := model.memory) is not None:
+        arrays |= {f"moments_{name}": values for name, values in vars(memory.moments).items()}
+        arrays |= {"usual_distances": np.array(memory.usual), "detected": memory.detected}
     description = {
         "format": FORMAT,
         "version": version,
@@ -46,7 +53,7 @@ def save(model: CellModel, path: PathLike, *, force: bool = False) -> None:
             for name, members in fit.hierarchy.sets.items()
         ],
         "levels": model.levels,
-        "recipe": {name: getattr(recipe, name) for name in fields},
+        "recipe": {name: getattr(recipe, name) for name in stored},
         "certificate": fit.figures | {"gap": gap if np.isfinite(gap) else None},
         "cv_results": fit.cv_results.to_dict("list"),
         "accuracy": model.accuracy,
@@ -119,6 +126,11 @@ def _restore(description: dict[str, Any], arrays: dict[str, Any]) -> CellModel:
     sets, rate = description["sets"], description.get("false_split_rate")
     tested = [name for name in arrays if name.startswith("evidence_")]
     shapes |= {name: (p, len(sets)) if "splits" in name else (p,) for name in tested}
+    if not is_format_1:
+        n_kept = len(arrays["moments_genes"])
+        shapes |= {f"moments_{name}": (K, n_kept) for name in ("means", "variances")}
+        shapes |= {"moments_factors": (len(arrays["moments_factors"]), n_kept)}
+        shapes |= {"moments_sizes": (K,), "usual_distances": (2,), "detected": (K, p)}
     for name, shape in shapes.items():
         if arrays[name].shape != shape or not np.isfinite(arrays[name]).all():
             raise ValueError(f"{name} does not fit the rest")
@@ -136,7 +148,18 @@ def _restore(description: dict[str, Any], arrays: dict[str, Any]) -> CellModel:
         pd.DataFrame(description["cv_results"]), None if rate is None else Evidence(**tests), rate,
     )  # fmt: skip
     return CellModel(
-        fit, recipe, arrays["selected"], arrays["means"], description["levels"],
+        fit, recipe, arrays["selected"], arrays["means"],
+        None if is_format_1 else _memory(arrays, len(recipe.genes[0])), description["levels"],
         description["accuracy"], pd.DataFrame(arrays["confusion"], classes, classes),
         description["counts"],
     )  # fmt: skip
+
+
+def _memory(arrays: dict[str, Any], n_genes: int) -> Memory:
+    moments = Moments(**{field.name: arrays[f"moments_{field.name}"] for field in fields(Moments)})
+    genes, selected = moments.genes, arrays["selected"]
+    if not (
+        np.isin(genes, range(n_genes)).all() and np.array_equal(genes[: len(selected)], selected)
+    ):
+        raise ValueError("moments_genes does not fit the rest")
+    return Memory(moments, Usual(*arrays["usual_distances"].tolist()), arrays["detected"])

@@ -1,13 +1,10 @@
 """Fitting an annotator to labelled references."""
 
-import json
-import os
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from numbers import Integral
-from pathlib import Path
 from typing import Any, Literal
 
 import anndata
@@ -17,19 +14,20 @@ from scipy import sparse
 
 from mrlr_cvx.arrays import Floats
 from mrlr_cvx.cells.genes import names_of
+from mrlr_cvx.cells.grouping import combined, from_cells, from_ontology
 from mrlr_cvx.cells.labelling import UNASSIGNED
 from mrlr_cvx.cells.levels import held_out_results, levels_of
 from mrlr_cvx.cells.model import CellModel
 from mrlr_cvx.cells.quality import Quality
+from mrlr_cvx.cells.reader import remember
 from mrlr_cvx.cells.references import Prepared, label_columns, prepare
-from mrlr_cvx.cells.sources import gene_names, open_cells
+from mrlr_cvx.cells.sources import gene_lists, open_cells
 from mrlr_cvx.cells.values import Statement, Values
 from mrlr_cvx.hierarchy.label_table import LabelTable
-from mrlr_cvx.hierarchy.sets import Hierarchy
-from mrlr_cvx.messages import listing, option, suggestion
+from mrlr_cvx.messages import listing, option
 from mrlr_cvx.models.classifier_cv import MultiresolutionClassifierCV
 from mrlr_cvx.models.tuned_fit import TunedFit
-from mrlr_cvx.tables import as_labels, find_column
+from mrlr_cvx.tables import find_column
 
 _N_GENES, _GENES_A_CLASS = 600, 6
 
@@ -39,6 +37,8 @@ def fit(
     labels: str | Sequence[str],
     *,
     hierarchy: Any = None,
+    ontology: str | None = None,
+    learn_hierarchy: bool = False,
     donor: str | None = None,
     n_genes: int | None = None,
     max_genes: int | None = None,
@@ -62,13 +62,16 @@ def fit(
     labels : the label columns, coarse to fine
         A cell whose fine label is missing, or is the name of a set, counts as one of that set.
     hierarchy : more sets, which may cross: a Hierarchy, a dict, or a JSON file of that dict
+    ontology : in place of that, a column of Cell Ontology ids to take sets from
+    learn_hierarchy : or, with one label column, learn sets from some of the cells
     donor : a column whose groups are held out whole, and count as one piece of evidence
     n_genes, screen : how many genes the fit may choose from, and how they are ranked
         By default 600, or six for each class if that is more.
         "between" is the variance between classes, inside each fold.
         "variable" is scanpy's dispersion. Either way, each class and set gets its best markers.
     max_genes : the most genes that the model may use, as for a marker panel
-    genes_of : a query, whose genes are the only ones to use, in the library sizes too
+    genes_of : a query, a list of them, or a list of gene names
+        Only genes that all of them have are used, in the library sizes too.
     values, log_base : what the values are, if not what they look like
     target_sum : the total that counts are scaled to; by default set from the median library
     unlabelled : labels that mean "unknown", such as "(none)"
@@ -88,13 +91,14 @@ def fit(
         )
     if max_genes is not None and not (isinstance(max_genes, Integral) and max_genes >= 1):
         raise ValueError(f"{option('--max-genes')} must be 1 or more, not {max_genes!r}.")
+    _check_source_of_sets(columns, hierarchy, ontology, learn_hierarchy)
     unlabelled, classes, ignore = (
         np.atleast_1d(np.array(given, dtype=object)).tolist()
         for given in (unlabelled, classes, ignore)
     )
     if target_sum is not None and not 0 < target_sum < np.inf:
         raise ValueError(f"The target sum must be a positive number, not {target_sum}.")
-    stated, wanted = Statement(values, log_base), [*columns, *([donor] if donor else [])]
+    stated, wanted = Statement(values, log_base), [*columns, *filter(None, [donor, ontology])]
     with ExitStack() as stack:
         sources = reference if isinstance(reference, list | tuple) else [reference]
         opened = [stack.enter_context(open_cells(source, [*wanted, *ignore])) for source in sources]
@@ -102,19 +106,21 @@ def fit(
             find_column(name, opened[0].obs.columns)
         obs = label_columns(opened, wanted, unlabelled)
         table = _label_table(obs, columns, classes, donor)
-        sets = _hierarchy(table, hierarchy)
-        allowed = None if genes_of is None else gene_names(genes_of, names_of(opened[0].var))
+        sets = combined(table, from_ontology(table, obs[ontology]) if ontology else hierarchy)
+        allowed = [] if genes_of is None else gene_lists(genes_of, names_of(opened[0].var))
         quality = Quality(min_genes, max_mito)
         data = prepare(opened, table.labels, allowed, stated, target_sum, quality)
 
     y, obs = table.labels.iloc[data.rows], obs.iloc[data.rows]
     groups = obs[donor] if donor else None
     _check_folds(y, groups)
+    set_aside, is_log = None, data.recipe.target_sum is not None
+    if learn_hierarchy:
+        learned, set_aside = from_cells(data.X, y, is_log, tuning.get("random_state"))
+        sets = combined(table, learned)
     options: dict[str, Any] = {
         "screen": n_genes or max(_N_GENES, _GENES_A_CLASS * len(table.classes)),
         "screen_by": _ranking(data, screen),
-        # Of equally good fits, the more penalised one carries over better to another study.
-        "rule": "fused" if genes_of is None else "1se",
         "max_features": max_genes,
         "gammas": 30,
         "cv_tol": 1e-2,
@@ -122,7 +128,7 @@ def fit(
         "n_jobs": -1,
     }
     classifier = MultiresolutionClassifierCV(sets, **options | tuning)
-    classifier.fit(data.X, y, groups=groups, covariates=_depth(data))
+    classifier.fit(data.X, y, groups=groups, covariates=_depth(data), untested=set_aside)
     if not len(selected := np.flatnonzero(classifier.support_)):
         raise ValueError("No gene predicts the labels in held-out cells. Check the label columns.")
 
@@ -141,7 +147,20 @@ def fit(
     recipe = replace(data.recipe, profiles=data.recipe.profiles[is_class])
     tuned = TunedFit.of(classifier, recipe.genes[0])
     means = np.ravel(data.X[:, selected].mean(axis=0))
-    return CellModel(tuned, recipe, selected, means, levels, accuracy, confusion, counts)
+    known = np.flatnonzero(~is_coarse)
+    codes = pd.Categorical(y.iloc[known], classifier.classes_).codes.astype(int)
+    memory = remember(data.X[known] if is_coarse.any() else data.X, codes, selected, is_log)
+    return CellModel(tuned, recipe, selected, means, memory, levels, accuracy, confusion, counts)
+
+
+def _check_source_of_sets(
+    columns: list[str], hierarchy: Any, ontology: str | None, learns: bool
+) -> None:
+    flags = [option(flag) for flag in ("--hierarchy", "--ontology", "--learn-hierarchy")]
+    if (hierarchy is not None) + (ontology is not None) + bool(learns) > 1:
+        raise ValueError(f"Give only one of {', '.join(flags)}.")
+    if learns and len(columns) > 1:
+        raise ValueError(f"{flags[2]} is for one column of labels. These columns are a hierarchy.")
 
 
 def _label_table(
@@ -217,25 +236,3 @@ def _ranking(data: Prepared, screen: str) -> str | Floats:
     cells = anndata.AnnData(sparse.csr_matrix(data.X))
     ranked = scanpy.pp.highly_variable_genes(cells, inplace=False)
     return np.asarray(ranked["dispersions_norm"].fillna(-1e6))
-
-
-def _hierarchy(table: LabelTable, extra: Any) -> Hierarchy:
-    if isinstance(extra, str | os.PathLike):
-        try:
-            extra = json.loads(Path(extra).read_bytes())
-        except ValueError as error:
-            raise ValueError(
-                f'{extra} must be JSON like {{"T": ["CD4", "CD8"]}}: {error}'
-            ) from error
-    more = extra if isinstance(extra, Hierarchy) else Hierarchy(() if extra is None else extra)
-    if clash := table.sets.keys() & more.sets.keys():
-        raise ValueError(f"The columns and the hierarchy both define {listing(clash)}. Rename one.")
-    sets: dict[Hashable, Any] = {
-        str(name): as_labels(members).tolist() for name, members in more.sets.items()
-    }
-    known = [*table.classes, *table.sets, *sets]
-    for wrong in sorted({member for members in sets.values() for member in members} - set(known)):
-        raise ValueError(f"No cell has the hierarchy's label {wrong!r}. {suggestion(wrong, known)}")
-    weights: dict[Hashable, float] = {str(name): weight for name, weight in more.weights.items()}
-    classes = [name for name in table.classes if name in sets.get(str(name), [name])]
-    return Hierarchy(table.sets | sets, weights=table.weights | weights, classes=classes)

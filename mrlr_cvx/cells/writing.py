@@ -3,6 +3,7 @@
 import os
 import shutil
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from mrlr_cvx.cells.containers import has_parts, read_frame
-from mrlr_cvx.cells.labelling import RESERVED
+from mrlr_cvx.cells.labelling import NOVELTY, RESERVED
 from mrlr_cvx.cells.model import CellModel
+from mrlr_cvx.cells.results import PROBABILITIES, as_key, for_anndata
 from mrlr_cvx.cells.sources import Source, as_source, files_of, format_of, open_cells, read_whole
 from mrlr_cvx.cells.storage import load
 from mrlr_cvx.files import PathLike, atomically, check_destination
@@ -34,7 +36,7 @@ def annotate(
     """`CellModel.annotate`, for a model or its file, also writing the labels to `out` if given.
 
     `out` is a .csv or .tsv table, or an .h5ad: a copy of the query, with the labels in `.obs`
-    under names that start with "mrlr_". The query itself is never changed, and a file that is not
+    under names that start with "mrlr_", and any probabilities in `.obsm`. A file that is not
     an earlier output is replaced only by `force`.
     """
     source = as_source(query)
@@ -54,11 +56,16 @@ def annotate(
 
 
 def _is_table_of_labels(path: Path) -> bool:
-    """As we write it: each further column is a level, of which the last is `fine_label` itself."""
+    """As we write it: the levels end with `fine_label` itself, and only our numbers follow."""
     if not has_header(*RESERVED)(path):
         return False
     separator = read_lines(path, 1)[0][len(RESERVED[0])]
     table = pd.read_csv(path, sep=separator, dtype=str, na_filter=False)
+    if NOVELTY in table:
+        end = table.columns.get_loc(NOVELTY)
+        if not table.columns[end + 1 :].str.fullmatch(r"p\(.*\)").all():
+            return False
+        table = table.iloc[:, :end]
     levels = table.iloc[:, len(RESERVED) :].assign(fine_label=table["fine_label"]).drop_duplicates()
     return bool(levels["fine_label"].is_unique and table["fine_label"].equals(table.iloc[:, -1]))
 
@@ -66,11 +73,6 @@ def _is_table_of_labels(path: Path) -> bool:
 def _is_marked(path: Path) -> bool:
     with h5py.File(path) as file:
         return _MARK in file.attrs
-
-
-def _as_key(name: object) -> str:
-    """HDF5 and zarr read a slash as a folder, and anndata keeps "_index" for itself."""
-    return {"_index": "index", "": "row"}.get(str(name), str(name).replace("/", "_"))
 
 
 def _storable(column: pd.Series) -> pd.Series:
@@ -92,8 +94,15 @@ def _write_h5ad(source: Source, labels: pd.DataFrame, out: PathLike) -> None:
         else:
             _converted(source).write_h5ad(temporary)
         with h5py.File(temporary, "r+") as file:
-            added = {f"mrlr_{_as_key(name)}": column.array for name, column in labels.items()}
-            anndata.io.write_elem(file, "obs", read_frame(file["obs"]).assign(**added))
+            obs = read_frame(file["obs"])
+            added, P = for_anndata(labels, obs.index)
+            anndata.io.write_elem(file, "obs", obs.assign(**added))
+            if P.shape[1]:
+                if "obsm" not in file:
+                    anndata.io.write_elem(file, "obsm", {})
+                anndata.io.write_elem(file["obsm"], PROBABILITIES, P)
+            elif f"obsm/{PROBABILITIES}" in file:  # They went with the labels that were replaced.
+                del file["obsm"][PROBABILITIES]
             file.attrs[_MARK] = True
 
 
@@ -107,7 +116,7 @@ def _can_be_copied(source: Source) -> bool:
 def _converted(source: Source) -> anndata.AnnData:
     kind = format_of(source.data)
     if kind == "table":
-        with open_cells(source) as cells:
+        with open_cells(replace(source, orthologues=None)) as cells:
             obs, var = (
                 frame.apply(_storable).rename(index=str).rename_axis(None)
                 for frame in (cells.obs, cells.var)
@@ -116,5 +125,5 @@ def _converted(source: Source) -> anndata.AnnData:
     else:
         data = source.data.to_memory(copy=True) if kind == "AnnData" else read_whole(source)
     for frame in (data.obs, data.var, *([] if data.raw is None else [data.raw.var])):
-        frame.columns = [_as_key(name) for name in frame.columns]
+        frame.columns = [as_key(name) for name in frame.columns]
     return data

@@ -12,7 +12,15 @@ from mrlr_cvx.cli import cells, check, demo, mixture, study
 from mrlr_cvx.messages import at_command_line
 
 _COMMANDS = [demo, cells, mixture, check, study]
-_EXTRAS = {"anndata", "h5py", "hypothesis", "matplotlib", "scanpy", "zarr"}
+_EXTRAS = {
+    "anndata",
+    "cellxgene_ontology_guide",
+    "h5py",
+    "hypothesis",
+    "matplotlib",
+    "scanpy",
+    "zarr",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,4 +1,4 @@
-"""`mrlr-cvx fit`, `annotate` and `explain`."""
+"""`mrlr-cvx fit`, `annotate`, `evaluate` and `explain`."""
 
 import argparse
 import math
@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from mrlr_cvx.cli.options import add_force
+
+_LABELLING = "threshold max_novelty within vote values log_base min_coverage check_scale"
 
 
 def _base(text: str) -> float:
@@ -23,6 +25,7 @@ def add_to(commands: Any) -> None:
     group.add_argument("--genes-by-cells", action="store_true", help="a table has a row a gene")
     group.add_argument("--genome", help="for 10x data with several")
     group.add_argument("--label-table", metavar="FILE", help="take label columns from this table")
+    group.add_argument("--orthologues", metavar="FILE", help="for a query of another species")
     kinds = ["auto", "counts", "log", "as-is"]
     group.add_argument("--values", choices=kinds, default="auto", help="what the values are")
     group.add_argument("--log-base", type=_base, metavar="BASE", help="of log values: e, 2 or 10")
@@ -34,12 +37,14 @@ def add_to(commands: Any) -> None:
     fit.add_argument("--labels", nargs="+", required=True, metavar="COLUMN", help="coarse to fine")
     fit.add_argument("--out", required=True, metavar="MODEL", help="the .npz file to write")
     fit.add_argument("--hierarchy", metavar="JSON", help='more sets, like {"T": ["CD4", "CD8"]}')
+    fit.add_argument("--ontology", metavar="COLUMN", help="take sets from Cell Ontology ids")
+    fit.add_argument("--learn-hierarchy", metavar="JSON", help="learn sets, and write them here")
     fit.add_argument("--donor", metavar="COLUMN", help="hold out whole groups of this column")
     fit.add_argument("--folds", type=int, default=5, help="default: 5")
     fit.add_argument(
         "--rule",
         choices=["fused", "min", "1se"],
-        help="1se takes fewer genes (default: fused, or with --genes-of 1se)",
+        help="1se takes fewer genes (default: fused)",
     )
     fit.add_argument("--max-genes", type=int, metavar="N", help="use at most this many: a panel")
     fit.add_argument("--reweight", type=int, metavar="ROUNDS", help="default: by held-out cells")
@@ -49,7 +54,12 @@ def add_to(commands: Any) -> None:
     )
     fit.add_argument("--n-genes", type=int, help="genes to choose from (default: 600)")
     fit.add_argument("--screen", choices=["between", "variable"], help="how genes are ranked")
-    fit.add_argument("--genes-of", metavar="QUERY", help="use only the genes of this file")
+    fit.add_argument(
+        "--genes-of",
+        action="append",
+        metavar="FILE",
+        help="use only the genes of this query or list",
+    )
     fit.add_argument("--unlabelled", nargs="+", metavar="LABEL", help="labels that mean unknown")
     fit.add_argument("--classes", nargs="+", metavar="LABEL", help="types named like their set")
     fit.add_argument("--ignore", nargs="+", metavar="COLUMN", help="numbers that are no features")
@@ -61,20 +71,35 @@ def add_to(commands: Any) -> None:
     add_force(fit)
     fit.set_defaults(run=_fit)
 
-    summary = "label cells with a model"
-    annotate = commands.add_parser("annotate", parents=[reading], help=summary, description=summary)
-    annotate.add_argument("model", metavar="MODEL")
-    annotate.add_argument("query", metavar="QUERY", help=formats)
-    annotate.add_argument("--out", required=True, help="a .csv, .tsv or .h5ad file")
-    annotate.add_argument("--threshold", type=float, help="probability for `label` (default: 0.7)")
-    annotate.add_argument("--within", metavar="COLUMN", help="refine these known coarse labels")
-    annotate.add_argument("--min-coverage", type=float, help="of the model's weight (default: 0.9)")
-    annotate.add_argument(
+    labelling = argparse.ArgumentParser(add_help=False, parents=[reading])
+    labelling.add_argument("model", metavar="MODEL")
+    labelling.add_argument("query", metavar="QUERY", help=formats)
+    labelling.add_argument("--threshold", type=float, help="probability for `label` (default: 0.7)")
+    labelling.add_argument("--max-novelty", type=float, help="for a known class (default: 1)")
+    labelling.add_argument("--within", metavar="COLUMN", help="refine these known coarse labels")
+    labelling.add_argument("--vote", metavar="COLUMN", help="of clusters, or the word neighbours")
+    labelling.add_argument("--min-coverage", type=float, help="a share of the model's weight")
+    labelling.add_argument(
         "--no-scale-check", dest="check_scale", action="store_false",
         help="accept cells that seem to be on another scale than the reference",
     )  # fmt: skip
+
+    summary = "label cells with a model"
+    annotate = commands.add_parser(
+        "annotate", parents=[labelling], help=summary, description=summary
+    )
+    annotate.add_argument("--out", required=True, help="a .csv, .tsv or .h5ad file")
+    annotate.add_argument("--probabilities", action="store_true", help="add those of every class")
     add_force(annotate)
     annotate.set_defaults(run=_annotate)
+
+    summary = "score a model on cells that have labels"
+    evaluate = commands.add_parser(
+        "evaluate", parents=[labelling], help=summary, description=summary
+    )
+    evaluate.add_argument("--labels", required=True, metavar="COLUMN", help="the true labels")
+    evaluate.add_argument("--map", metavar="FILE", help="from those to the model's: .json or .csv")
+    evaluate.set_defaults(run=_evaluate)
 
     summary = "show a model's genes by resolution, and write its report"
     explain = commands.add_parser("explain", help=summary, description=summary)
@@ -97,14 +122,15 @@ def _given(arguments: argparse.Namespace, names: str) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _source(path: str, arguments: argparse.Namespace) -> Any:
+def _source(path: str, arguments: argparse.Namespace, more: str = "") -> Any:
     from mrlr_cvx.cells import Source
 
-    return Source(path, **_given(arguments, "layer raw genes_by_cells genome label_table"))
+    return Source(path, **_given(arguments, f"layer raw genes_by_cells genome label_table {more}"))
 
 
 def _fit(arguments: argparse.Namespace) -> None:
     from mrlr_cvx import cells
+    from mrlr_cvx.cells.grouping import is_replaceable, write_sets
     from mrlr_cvx.cells.sources import files_of
     from mrlr_cvx.cells.storage import is_model
     from mrlr_cvx.files import check_destination
@@ -114,36 +140,64 @@ def _fit(arguments: argparse.Namespace) -> None:
     if arguments.folds < 2:
         raise ValueError("--folds must be at least 2.")
     references = [_source(path, arguments) for path in arguments.references]
-    query = arguments.genes_of and cells.Source(arguments.genes_of, genome=arguments.genome)
-    inputs = [path for source in [*references, query] if source for path in files_of(source)]
+    if arguments.orthologues and not arguments.genes_of:
+        raise ValueError("--orthologues is for a query. Here it needs --genes-of.")
+    queries = [
+        cells.Source(path, **_given(arguments, "genome orthologues"))
+        for path in arguments.genes_of or ()
+    ]
+    inputs = [path for source in [*references, *queries] for path in files_of(source)]
     inputs += _given(arguments, "hierarchy").values()
     check_destination(arguments.out, is_model, inputs, arguments.force)
+    if sets_file := arguments.learn_hierarchy:
+        if Path(sets_file).suffix.lower() != ".json":
+            raise ValueError(f"--learn-hierarchy names a .json file to write, not {sets_file}.")
+        check_destination(sets_file, is_replaceable, inputs, arguments.force)
     options = "hierarchy donor rule n_genes screen values log_base unlabelled classes ignore"
     model = cells.fit(
         references,
         arguments.labels,
-        genes_of=query,
+        genes_of=queries or None,
+        learn_hierarchy=bool(sets_file),
         cv=arguments.folds,
         n_jobs=arguments.jobs,
         random_state=arguments.seed,
         **_given(arguments, f"{options} target_sum min_genes max_mito"),
-        **_given(arguments, "max_genes reweight false_split_rate resamples"),
+        **_given(arguments, "ontology max_genes reweight false_split_rate resamples"),
     )
     cells.save(model, arguments.out, force=arguments.force)
+    if sets_file or arguments.ontology:
+        print(model.fit.hierarchy)
     print(f"{model}\nWrote {arguments.out}")
+    if sets_file:
+        write_sets(model.fit.hierarchy, sets_file)
+        print(f"Wrote {sets_file}. To use it as you have edited it, fit with --hierarchy.")
 
 
 def _annotate(arguments: argparse.Namespace) -> None:
     from mrlr_cvx import cells
 
-    options = _given(arguments, "threshold within values log_base min_coverage check_scale force")
-    labels = cells.annotate(
-        arguments.model, _source(arguments.query, arguments), arguments.out, **options
-    )
+    query = _source(arguments.query, arguments, "orthologues")
+    options = _given(arguments, f"{_LABELLING} probabilities force")
+    labels = cells.annotate(arguments.model, query, arguments.out, **options)
     print(f"Values: {labels.attrs['values']}")
+    if labels.attrs["foreignness"] > 0.5:
+        print("The cells differ from the reference's, as another study's do. That is allowed for.")
+    if (accuracy := labels.attrs["expected_accuracy"]) is not None:
+        print(f"Expected accuracy of fine_label, for cells of known types: {accuracy:.0%}")
     counts = labels["label"].value_counts()
     print(counts[counts > 0].to_string(header=False))
     print(f"Wrote {len(labels):,} cells to {arguments.out}")
+
+
+def _evaluate(arguments: argparse.Namespace) -> None:
+    from mrlr_cvx import cells
+
+    query, options = (
+        _source(arguments.query, arguments, "orthologues"),
+        _given(arguments, _LABELLING),
+    )
+    print(cells.evaluate(arguments.model, query, arguments.labels, arguments.map, **options))
 
 
 def _explain(arguments: argparse.Namespace) -> None:

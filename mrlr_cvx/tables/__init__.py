@@ -10,6 +10,7 @@ from mrlr_cvx.tables.columns import (
     numeric_columns,
     split_numbers,
     value_columns,
+    with_header_as_row,
     without_total,
 )
 from mrlr_cvx.tables.parsing import read_lines, read_table
@@ -29,6 +30,7 @@ __all__ = [
     "readable",
     "split_numbers",
     "value_columns",
+    "with_header_as_row",
     "without_total",
     "write_table",
 ]

@@ -88,6 +88,13 @@ def as_labels(values: Iterable[Any], missing: Iterable[Any] = ()) -> pd.Series:
     return pd.Series(np.array([*names, None], dtype=object)[codes], dtype=object)
 
 
+def with_header_as_row(table: pd.DataFrame) -> pd.DataFrame:
+    """A table of names as text, with numbered columns. Such a file often has no header."""
+    columns = [] if isinstance(table.index, pd.RangeIndex) else [(table.index.name, table.index)]
+    columns += table.items()
+    return pd.DataFrame({j: as_labels([name, *rows]) for j, (name, rows) in enumerate(columns)})
+
+
 def as_numbers(table: pd.DataFrame, allow_missing: bool = False) -> Any:
     """The table as a float matrix, or an error that names the first value that is no number."""
     numbers = table if numeric_columns(table).all() else table.apply(pd.to_numeric, errors="coerce")

@@ -1,0 +1,118 @@
+"""What a model keeps of its reference in place of cells: means, variances and a few factors.
+
+Inside a class, the prepared values have about the covariance FᵀF + diag(ψ), for the factors F.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.stats import rankdata
+from sklearn.utils.extmath import randomized_svd
+
+from mrlr_cvx.arrays import Floats, Indices, Mask
+from mrlr_cvx.cells.profiles import class_means
+
+_N_KEPT, _N_READ, _N_FACTORS, _MOST_CELLS = 5000, 1000, 20, 3000
+# A class's variances are drawn towards the pooled ones, as if by this many more cells.
+_PRIOR_CELLS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """
+    genes : positions in the recipe: the selected genes in their order, then the most informative
+    sizes : each class's number of cells
+    means, variances : classes × genes
+    factors : a few rows, with a column for each gene
+    """
+
+    genes: Indices
+    sizes: Floats
+    means: Floats
+    variances: Floats
+    factors: Floats
+
+    def only(self, positions: Indices) -> Self:
+        tables = {
+            name: getattr(self, name)[:, positions].astype(float)
+            for name in ("means", "variances", "factors")
+        }
+        return replace(self, genes=self.genes[positions], **tables)
+
+    def worth_reading(self, found: Mask, n_selected: int) -> Indices:
+        """Of the recipe's `found` genes, the selected ones and enough others, as positions here."""
+        available = np.flatnonzero(found[self.genes])
+        return available[: max(_N_READ, np.count_nonzero(available < n_selected))]
+
+    @property
+    def pooled(self) -> Floats:
+        """The variance inside a class. It is positive, even for a gene that is constant in each."""
+        floor = 1e-4 * self.means.var(axis=0) + 1e-30
+        return np.asarray(_class_weights(self.sizes) @ self.variances + floor)
+
+    @property
+    def own(self) -> Floats:
+        """ψ, which the factors leave."""
+        pooled = self.pooled
+        return np.asarray(np.maximum(pooled - (self.factors**2).sum(axis=0), 0.1 * pooled))
+
+    @property
+    def steady_variances(self) -> Floats:
+        sizes = self.sizes[:, None]
+        total = sizes * self.variances + _PRIOR_CELLS * self.pooled
+        return np.asarray(total / (sizes - 1 + _PRIOR_CELLS))
+
+    @property
+    def sensitivity(self) -> Floats:
+        """How far log(1 + x) moves when x is multiplied by e, at each class's mean."""
+        return np.asarray(-np.expm1(-self.means))
+
+
+def _class_weights(sizes: Floats) -> Floats:
+    """Between counting each class alike, and each cell."""
+    return np.asarray(np.sqrt(sizes) / np.sqrt(sizes).sum())
+
+
+def some_of_each(classes: Indices, most: int) -> Indices:
+    """About that many evenly spaced rows at most. A small class keeps more of its own."""
+    shares = _class_weights(np.bincount(classes))
+    rows = [np.flatnonzero(classes == k) for k in range(len(shares))]
+    strides = [
+        1 + int(len(each) / (most * share + 1)) for each, share in zip(rows, shares, strict=True)
+    ]
+    return np.concatenate([each[::stride] for each, stride in zip(rows, strides, strict=True)])
+
+
+def measure(X: Any, classes: Indices, selected: Indices, with_others: bool) -> Moments:
+    """X has the prepared values of the cells whose class is known."""
+    sizes, means, genes = np.bincount(classes).astype(float), class_means(X, classes), selected
+    if with_others:
+        by_cell = sizes @ (means - sizes @ means / sizes.sum()) ** 2
+        ranks = np.minimum(rankdata(-by_cell), rankdata(-means.var(axis=0)))
+        best = np.argsort(ranks, kind="stable")[:_N_KEPT]
+        genes = np.concatenate([selected, best[~np.isin(best, selected) & (by_cell[best] > 0)]])
+    X, means = X[:, genes], means[:, genes]
+    if sparse.issparse(X):
+        variances = np.maximum(class_means(X.power(2), classes) - means**2, 0.0)
+    else:
+        variances = class_means((X - means[classes]) ** 2, classes)
+    moments = Moments(genes, sizes, means, variances, np.zeros((0, len(genes))))
+    units = np.ones(len(genes)) if with_others else np.sqrt(moments.pooled)
+    factors = _factors(X, classes, moments, units)
+    kind = np.float32 if with_others else float  # Other values may need all their digits.
+    return Moments(genes, sizes, *(table.astype(kind) for table in (means, variances, factors)))
+
+
+def _factors(X: Any, classes: Indices, moments: Moments, units: Floats) -> Floats:
+    # With too many for its rows, they would be noise, and would give single cells away.
+    count = min(_N_FACTORS, len(classes) // 30, X.shape[1] // 3)
+    if not count:
+        return moments.factors
+    rows = some_of_each(classes, _MOST_CELLS)
+    block, classes = X[rows].toarray() if sparse.issparse(X) else X[rows], classes[rows]
+    weights = np.sqrt(_class_weights(moments.sizes) / np.bincount(classes))[classes, None]
+    residuals = (weights * (block - moments.means[classes]) / units).astype(np.float32)
+    _, lengths, directions = randomized_svd(residuals, count, n_iter=2, random_state=0)
+    return np.asarray(lengths[:, None] * directions * units)
