@@ -8,10 +8,10 @@ import warnings
 from collections.abc import Sequence
 
 from mrlr_cvx import __version__
-from mrlr_cvx.cli import cells, check, demo, mixture, study
+from mrlr_cvx.cli import cells, check, demo, explain, mixture, study
 from mrlr_cvx.messages import at_command_line
 
-_COMMANDS = [demo, cells, mixture, check, study]
+_COMMANDS = [demo, cells, explain, mixture, check, study]
 _EXTRAS = {
     "anndata",
     "cellxgene_ontology_guide",

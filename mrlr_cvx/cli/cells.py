@@ -1,11 +1,11 @@
-"""`mrlr-cvx fit`, `annotate`, `evaluate` and `explain`."""
+"""`mrlr-cvx fit`, `annotate` and `evaluate`."""
 
 import argparse
 import math
 from pathlib import Path
 from typing import Any
 
-from mrlr_cvx.cli.options import add_force
+from mrlr_cvx.cli.options import add_force, given
 
 _LABELLING = "threshold max_novelty within vote values log_base min_coverage check_scale"
 
@@ -101,31 +101,11 @@ def add_to(commands: Any) -> None:
     evaluate.add_argument("--map", metavar="FILE", help="from those to the model's: .json or .csv")
     evaluate.set_defaults(run=_evaluate)
 
-    summary = "show a model's genes by resolution, and write its report"
-    explain = commands.add_parser("explain", help=summary, description=summary)
-    explain.add_argument("model", metavar="MODEL")
-    explain.add_argument(
-        "--out", nargs="+", help=".html or .csv files (default: MODEL.report.html)"
-    )
-    explain.add_argument("--top", type=int, default=25, help="genes to print (default: 25)")
-    explain.add_argument("--splits", metavar="FILE", help="a .csv with a row for each gene and set")
-    explain.add_argument(
-        "--raw", action="store_true", help="list every gene and split of the fit, untested"
-    )
-    add_force(explain)
-    explain.set_defaults(run=_explain)
-
-
-def _given(arguments: argparse.Namespace, names: str) -> dict[str, Any]:
-    """The options that were given, so that the others keep their defaults from Python."""
-    values = {name: getattr(arguments, name) for name in names.split()}
-    return {name: value for name, value in values.items() if value is not None}
-
 
 def _source(path: str, arguments: argparse.Namespace, more: str = "") -> Any:
     from mrlr_cvx.cells import Source
 
-    return Source(path, **_given(arguments, f"layer raw genes_by_cells genome label_table {more}"))
+    return Source(path, **given(arguments, f"layer raw genes_by_cells genome label_table {more}"))
 
 
 def _fit(arguments: argparse.Namespace) -> None:
@@ -143,11 +123,11 @@ def _fit(arguments: argparse.Namespace) -> None:
     if arguments.orthologues and not arguments.genes_of:
         raise ValueError("--orthologues is for a query. Here it needs --genes-of.")
     queries = [
-        cells.Source(path, **_given(arguments, "genome orthologues"))
+        cells.Source(path, **given(arguments, "genome orthologues"))
         for path in arguments.genes_of or ()
     ]
     inputs = [path for source in [*references, *queries] for path in files_of(source)]
-    inputs += _given(arguments, "hierarchy").values()
+    inputs += given(arguments, "hierarchy").values()
     check_destination(arguments.out, is_model, inputs, arguments.force)
     if sets_file := arguments.learn_hierarchy:
         if Path(sets_file).suffix.lower() != ".json":
@@ -162,8 +142,8 @@ def _fit(arguments: argparse.Namespace) -> None:
         cv=arguments.folds,
         n_jobs=arguments.jobs,
         random_state=arguments.seed,
-        **_given(arguments, f"{options} target_sum min_genes max_mito"),
-        **_given(arguments, "ontology max_genes reweight false_split_rate resamples"),
+        **given(arguments, f"{options} target_sum min_genes max_mito"),
+        **given(arguments, "ontology max_genes reweight false_split_rate resamples"),
     )
     cells.save(model, arguments.out, force=arguments.force)
     if sets_file or arguments.ontology:
@@ -178,7 +158,7 @@ def _annotate(arguments: argparse.Namespace) -> None:
     from mrlr_cvx import cells
 
     query = _source(arguments.query, arguments, "orthologues")
-    options = _given(arguments, f"{_LABELLING} probabilities force")
+    options = given(arguments, f"{_LABELLING} probabilities force")
     labels = cells.annotate(arguments.model, query, arguments.out, **options)
     print(f"Values: {labels.attrs['values']}")
     if labels.attrs["foreignness"] > 0.5:
@@ -195,18 +175,6 @@ def _evaluate(arguments: argparse.Namespace) -> None:
 
     query, options = (
         _source(arguments.query, arguments, "orthologues"),
-        _given(arguments, _LABELLING),
+        given(arguments, _LABELLING),
     )
     print(cells.evaluate(arguments.model, query, arguments.labels, arguments.map, **options))
-
-
-def _explain(arguments: argparse.Namespace) -> None:
-    from mrlr_cvx import cells
-    from mrlr_cvx.tables import readable
-
-    out = arguments.out or [Path(arguments.model).with_suffix(".report.html")]
-    genes = readable(cells.explain(arguments.model, *out, **_given(arguments, "splits raw force")))
-    out = [*out, *_given(arguments, "splits").values()]
-    shown = genes.head(arguments.top)[["strength", "resolution", "highest_in", "splits"]]
-    print(shown.reset_index().to_string(index=False, float_format="%.2f", max_colwidth=40))
-    print(f"{len(shown)} of {len(genes)} genes. Wrote {', '.join(map(str, out))}")
