@@ -65,6 +65,16 @@ class Moments:
         return np.asarray(total / (sizes - 1 + _PRIOR_CELLS))
 
     @property
+    def repeatable_means(self) -> Floats:
+        """Less what chance explains of each gene's differences, which new cells would not show."""
+        centre, freedom = self.sizes @ self.means / self.sizes.sum(), len(self.sizes) - 1
+        ratio = self.sizes @ (self.means - centre) ** 2 / freedom / self.pooled
+        chance = 1.0 + np.sqrt(2.0 / freedom)  # The mean of that F ratio, and one sd more.
+        return np.asarray(
+            centre + (1.0 - chance / np.maximum(ratio, chance)) * (self.means - centre)
+        )
+
+    @property
     def sensitivity(self) -> Floats:
         """How far log(1 + x) moves when x is multiplied by e, at each class's mean."""
         return np.asarray(-np.expm1(-self.means))

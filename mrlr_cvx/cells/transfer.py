@@ -20,7 +20,7 @@ from mrlr_cvx.cells.moments import Moments
 _RIDGES = (0.25, 1.0, 4.0)
 # The simulated protocol: the standard deviation of each gene's log change, of a cell's log depth,
 # and a factor on the spread inside a class.
-_GENE_SHIFT, _DEPTH_SHIFT, _NOISE = 0.7, 0.5, 2.0
+_GENE_SHIFT, _DEPTH_SHIFT, _NOISE = 0.7, 0.5, 1.6
 # Cells begin to count as foreign at the first of these shifts, and fully do at the second.
 _FOREIGN_SHIFTS = (0.02, 0.07)
 _N_SIMULATED, _FEWEST_TO_CORRELATE = 1500, 20
@@ -135,7 +135,8 @@ def simulate(moments: Moments, foreignness: float) -> Simulated:
     X = rng.standard_normal((len(classes), variances.shape[1]))
     X *= np.sqrt(variances + (_GENE_SHIFT * moved) ** 2)[classes]
     X += spread * rng.standard_normal((len(classes), len(moments.factors))) @ moments.factors
-    X += moments.means[classes] + _DEPTH_SHIFT * rng.standard_normal((len(X), 1)) * moved[classes]
+    X += moments.repeatable_means[classes]
+    X += _DEPTH_SHIFT * rng.standard_normal((len(X), 1)) * moved[classes]
     return Simulated(X, classes, moments.sizes[classes] / moments.sizes[classes].sum())
 
 
