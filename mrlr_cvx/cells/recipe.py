@@ -49,8 +49,11 @@ class Recipe:
 
 
 def log_normalised(linear: Any, libraries: Floats, target_sum: float) -> Any:
+    """The product adds up a gene's repeated entries. The indices are left unsorted, for speed."""
     factors = target_sum / np.where(libraries > 0, libraries, 1.0)
-    return sparse.csr_array(sparse.diags_array(factors) @ linear).log1p()
+    values = sparse.csr_array(sparse.diags_array(factors) @ linear)
+    np.log1p(values.data, out=values.data)
+    return values
 
 
 def default_target_sum(libraries: Floats, is_normalised_log: bool, is_panel: bool) -> float:

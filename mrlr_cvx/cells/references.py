@@ -214,6 +214,7 @@ def _normalised(
         if finding := part.check.finding(part.scale, profiles, typical):
             raise refusal(part.cells, finding, "counts or their logs")
     X = log_normalised(X if measured.all() else X[:, measured], libraries, target)
+    X.sort_indices()
     taken_as = " and ".join(dict.fromkeys(str(part.scale) for part in parts))
     genes, shares = _only(genes, np.flatnonzero(measured)), shares[:, measured].astype(np.float32)
     return Prepared(

@@ -63,9 +63,14 @@ class Simulated(NamedTuple):
 
 
 def _over_spread(X: Any, products: Floats) -> Floats:
-    squares = (X.power(2) if sparse.issparse(X) else X**2).sum(axis=1)
+    squares = (X * X if not sparse.issparse(X) else _squared(X)).sum(axis=1)
     spread = np.sqrt(np.maximum(squares - X.sum(axis=1) ** 2 / X.shape[1], 1e-12))
     return np.asarray(products / spread[:, None])
+
+
+def _squared(X: Any) -> Any:
+    """`X.power` would first sort the indices, which takes longer than all the rest."""
+    return sparse.csr_array((X.data**2, X.indices, X.indptr), X.shape)
 
 
 def regression(moments: Moments, beta: Floats, seen: Indices, ridge: Floats | float) -> Scorer:
