@@ -23,7 +23,17 @@ QUERIES = {PANCREAS[0]: ["pancreas_four_studies", "pancreas_xin"], BLOOD[0]: ["p
 SEPARATE = {
     PANCREAS[0]: (
         "broad",
-        "alpha beta delta gamma acinar ductal endothelial stellate macrophage".split(),
+        [
+            "alpha",
+            "beta",
+            "delta",
+            "gamma",
+            "acinar",
+            "ductal",
+            "endothelial",
+            "stellate",
+            "macrophage",
+        ],
     ),
     BLOOD[0]: ("subpop", list({*PBMC3K.values(), "CD34+"} - {"T cell"})),
 }
@@ -54,8 +64,8 @@ def report(title, model, query):
     found = cells.evaluate(model, query, truth)
     print(
         f"{title}: {score} (expected {labels.attrs['expected_accuracy']:.2f}); "
-        f"{np.mean(labels['novelty'][truth.notna()] > 1):.1%} novel, {found.assigned:.1%} assigned, "
-        f"probability off by {found.overconfidence:+.3f}; {seconds:.1f} s",
+        f"{np.mean(labels['novelty'][truth.notna()] > 1):.1%} novel, "
+        f"{found.assigned:.1%} assigned, probability off by {found.overconfidence:+.3f}; {seconds:.1f} s",
         flush=True,
     )
 

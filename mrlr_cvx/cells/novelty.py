@@ -15,10 +15,10 @@ from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.cells.moments import Moments
 
 # With few classes, factors make up the first number of directions.
-_FEWEST_DIRECTIONS, _MOST_DIRECTIONS = 8, 50
+_FEWEST_DIRECTIONS, _MOST_DIRECTIONS = 3, 50
 # Added to the variance of log expression, so that a gene that is seldom seen does not weigh most.
 _LOG_NOISE = 0.3
-_KNOWN_SHARE, _NORMAL_TAIL = 0.97, 2e-3
+_KNOWN_SHARE, _NORMAL_TAIL = 0.96, 0.01
 # Another study's cells all lie further out. The limit grows with them, by at most this factor.
 _MOST_SLACK = 6.0
 # Classes this many standard deviations apart, with this many cells, show that a query holds both.
@@ -86,7 +86,7 @@ class Space:
     def slack(
         self, points: Floats, classes: Indices, usual: Usual, is_surely_foreign: bool
     ) -> float:
-        """How much further out than the reference's these cells lie, in most of their classes.
+        """How much further out than the reference's these cells lie, in a typical class.
 
         A query of one unknown type lies far out too. So, unless it is surely from another study,
         it must first show two known classes.
@@ -95,8 +95,9 @@ class Space:
         if not len(filled) or not (is_surely_foreign or self._shows_two(points, classes, filled)):
             return 1.0
         distances = self.distances(points, classes)
-        typical = np.quantile([np.median(distances[classes == k]) for k in filled], 0.4)
-        return float(np.clip(typical / usual.median, 1.0, _MOST_SLACK))
+        ratios = np.array([np.median(distances[classes == k]) for k in filled]) / usual.median
+        # An unknown type pushes some classes out, and a protocol all. So the nearest has a veto.
+        return float(np.clip(min(np.median(ratios), ratios.min() ** 3), 1.0, _MOST_SLACK))
 
     def _shows_two(self, points: Floats, classes: Indices, filled: Indices) -> bool:
         seen, centres = (
