@@ -17,7 +17,9 @@ def axes(ax: Axes | None, width: float, height: float) -> Axes:
 
 def label(name: object) -> str:
     """A name as plain text, never as mathematics, shortened in the middle if it is very long."""
-    text, half = str(name), _LONGEST_LABEL // 2
+    # A control character would make an SVG file unreadable.
+    text = "".join(letter if letter.isprintable() else " " for letter in str(name))
+    half = _LONGEST_LABEL // 2
     if len(text) > _LONGEST_LABEL:
         text = f"{text[: half - 1]}…{text[-half:]}"
     return text.replace("$", r"\$")
@@ -39,10 +41,14 @@ def colours(count: int) -> list[Any]:
 def tree_order(hierarchy: Hierarchy, classes: Iterable[Hashable]) -> list[int]:
     """Positions in `classes`, ordered so that the members of a set are neighbours."""
 
+    seen: set[Hashable] = set()  # Where sets cross, very many paths can lead to one.
+
     def leaves(name: Hashable) -> Iterator[Hashable]:
+        seen.add(name)
         sets, others = hierarchy.children(name)
         for inner in sets:
-            yield from leaves(inner)
+            if inner not in seen:
+                yield from leaves(inner)
         yield from others
 
     position = {name: k for k, name in enumerate(classes)}
