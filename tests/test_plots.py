@@ -1,5 +1,6 @@
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from toy_cells import LABELS, toy_cells
 
@@ -31,13 +32,41 @@ def test_classes_merge_along_the_path(model, small):
     assert (len(set(first)), len(set(last))) == (5, 2)
 
 
-def test_fused_coefficients_are_coloured(model):
-    ax = plots.plot_coefficients(model)
-    features = [int(text) for text in texts(ax.get_yticklabels())]
-    fused = is_fused(model.coef_.T[features], [[3, 4]])[:, 0]
-    colours = ax.collections[0].get_array()[:, texts(ax.get_xticklabels()).index("4"), :3]
+def test_splits_are_coloured_by_their_evidence_and_fusions_are_grey(model):
+    raw, shown = model.feature_resolution(raw=True), model.feature_resolution()
+    ax = plots.plot_coefficients(model, list(raw.index))
+    legend = ax.get_legend()
+    handles = dict(zip(texts(legend.get_texts()), legend.legend_handles, strict=True))
+    fused = is_fused(model.coef_.T[raw.index], [[3, 4]])[:, 0]
+    grounds = ax.collections[0].get_array()[:, texts(ax.get_xticklabels()).index("4")]
     assert 0 < fused.sum() < len(fused)
-    assert (np.ptp(colours, axis=1) > 0).tolist() == fused.tolist()
+    assert (np.ptp(grounds[:, :3], axis=1) == 0).tolist() == fused.tolist()
+    for feature, ground in zip(raw.index[~fused], grounds[~fused], strict=True):
+        verdict = "supported" if "set 2" in shown["splits"].get(feature, ()) else "undecided"
+        assert tuple(ground) == handles[f"splits the set: {verdict}"].get_facecolor()
+    assert len(ax.patches) == shown["splits"].map(len).sum() > 0
+
+    largest = np.abs(model.coef_ * model.scale_).max()
+    [text, *_] = [text for text in handles if text.endswith("per SD")]
+    area = ax.collections[1].get_sizes().max() * float(text.split()[0]) / largest
+    assert handles[text].get_markersize() ** 2 == pytest.approx(area)
+
+
+def test_an_untested_split_is_not_called_supported(model):
+    legend = plots.plot_coefficients(model.set_params(false_split_rate=None)).get_legend()
+    assert [text for text in texts(legend.get_texts()) if ":" in text] == [
+        "splits the set: untested"
+    ]
+
+
+def test_a_marker_has_its_share_as_area_and_its_mean_as_colour():
+    means = pd.DataFrame([[3.0, 0.1], [0.2, 2.0]], ["a", "b"], ["x", "y"])
+    ax = plots.plot_markers(means, pd.DataFrame([[1.0, 0.1], [0.25, 0.5]]))
+    dots, key = ax.collections[0], ax.child_axes[0]
+    area_of = dict(zip(texts(key.get_xticklabels()), key.collections[0].get_sizes(), strict=True))
+    assert dots.get_offsets().tolist() == [[0, 0], [1, 0], [0, 1], [1, 1]]
+    assert dots.get_array().tolist() == [3.0, 0.1, 0.2, 2.0]
+    assert dots.get_sizes().tolist() == [area_of[text] for text in ("100", "10", "25", "50")]
 
 
 def test_the_cv_surface_marks_the_choice(model):
