@@ -64,7 +64,8 @@ def plot_confusion(counts: pd.DataFrame, hierarchy: Hierarchy, ax: Axes | None =
     order = tree_order(hierarchy, counts.index)
     counts = counts.iloc[order, order]
     shares = counts.div(counts.sum(axis=1).clip(lower=1), axis=0).to_numpy()
-    side = 1.0 + 1.6 * INCHES_PER_ROW * len(counts) + room_for(counts.index)
+    pitch = max(INCHES_PER_ROW, room_for([counts.to_numpy().max()]))
+    side = 1.0 + max(pitch * len(counts), 1.6) + room_for(counts.index)
     ax = axes(ax, side, side)
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     for row, column in np.argwhere(shares > 0):
