@@ -62,8 +62,10 @@ def test_fit_annotate_and_explain(capsys):
     assert "@SUM&lt;i&gt;" in page
     assert "&lt;b&gt;cDC" in page
     links = [value for _, given in tags for key, value in given.items() if key in ("src", "href")]
-    assert len(links) == 5
-    assert all(link.startswith("data:") for link in links)
+    targets = {f"#{given['id']}" for _, given in tags if "id" in given}
+    assert all(link.startswith("data:") or link in targets for link in links)
+    assert sum(tag == "img" for tag, _ in tags) == 7
+    assert not {"b", "i"} & {tag for tag, _ in tags}
 
 
 def test_a_panel_from_donors_with_frequencies():

@@ -16,6 +16,8 @@ def add_to(commands: Any) -> None:
     )
     explain.add_argument("--top", type=int, default=25, help="genes to print (default: 25)")
     explain.add_argument("--splits", metavar="FILE", help="a .csv with a row for each gene and set")
+    explain.add_argument("--figures", metavar="FOLDER", help="save each figure of the report there")
+    explain.add_argument("--figure-format", choices=["svg", "pdf"], help="(default: svg)")
     explain.add_argument(
         "--raw", action="store_true", help="list every gene and split of the fit, untested"
     )
@@ -27,9 +29,13 @@ def _explain(arguments: argparse.Namespace) -> None:
     from mrlr_cvx import cells
     from mrlr_cvx.tables import readable
 
+    if arguments.figure_format and arguments.figures is None:
+        raise ValueError("--figure-format needs a folder for the figures. Give it with --figures.")
     out = arguments.out or [Path(arguments.model).with_suffix(".report.html")]
-    genes = readable(cells.explain(arguments.model, *out, **given(arguments, "splits raw force")))
-    out = [*out, *given(arguments, "splits").values()]
-    shown = genes.head(arguments.top)[["strength", "resolution", "highest_in", "splits"]]
-    print(shown.reset_index().to_string(index=False, float_format="%.2f", max_colwidth=40))
+    options = given(arguments, "splits figures figure_format raw force")
+    genes = readable(cells.explain(arguments.model, *out, **options))
+    out = [*out, *given(arguments, "splits figures").values()]
+    columns = ["strength", "resolution", "most_expressed_in", "largest_coefficient_in", "splits"]
+    shown = genes.head(arguments.top).filter(columns)
+    print(shown.reset_index().to_string(index=False, float_format="%.2f", max_colwidth=30))
     print(f"{len(shown)} of {len(genes)} genes. Wrote {', '.join(map(str, out))}")
