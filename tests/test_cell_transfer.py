@@ -84,6 +84,12 @@ def test_an_unknown_type_gets_no_class(without_pdc, alone):
         assert unguarded["label"].isin(without_pdc.fit.classes).mean() > 0.9
 
 
+def test_another_tissue_is_not_taken_for_another_protocol(model):
+    other = toy_cells(300, seed=7)
+    other = with_values(other, np.roll(other.X.toarray(), 60, axis=1))[:, :230]
+    assert model.annotate(other)["label"].isin(model.fit.classes).mean() < 0.05
+
+
 def test_a_mix_of_two_subtypes_falls_back_to_their_set(without_pdc):
     query = toy_cells(100, seed=5, subtype_effect=2.0)
     X = query.X.toarray()

@@ -52,7 +52,8 @@ class Reader:
         self._moments = memory.moments.only(np.arange(len(fit.weights)))
         self._fit, self._shared = fit, memory.moments.only(seen)
         self._plain = self._scorer = transfer.with_conditional_means(self._moments, fit, seen)
-        self._space, self._limit = Space(self._shared, is_log), memory.usual.limit
+        self._space = Space(self._shared, is_log)
+        self._limits = np.full(len(fit.intercept), memory.usual.limit)
         self.foreignness = 0.0
         if is_log and sample.shape[0]:
             classes = self._plain(sample).argmax(axis=1)
@@ -60,24 +61,25 @@ class Reader:
         if self.foreignness:
             robust = transfer.for_another_study(self._moments, fit, seen)
             self._scorer = self._plain.blended(robust, self.foreignness)
-            points, classes = sample @ self._space.basis, self._scorer(sample).argmax(axis=1)
+            points, classes = sample @ self._space.projection, self._scorer(sample).argmax(axis=1)
+            self._space.distrust_absent_classes(points, classes)
             slack = self._space.slack(points, classes, memory.usual, is_cut)
-            self._limit *= slack**self.foreignness
+            self._limits *= slack**self.foreignness
 
     def __call__(self, X: Any, largest_sets: list[Indices], least_novelty: float) -> Scores:
         """Only cells above `least_novelty` are compared with their set."""
-        z, points = self._scorer.and_products(X, self._space.basis)
+        z, points = self._scorer.and_products(X, self._space.projection)
         classes = z.argmax(axis=1)
-        novelty = self._space.distances(points, classes) / self._limit
+        novelty = self._space.distances(points, classes) / self._limits[classes]
         in_set, is_novel = novelty.copy(), novelty > least_novelty
         for k in np.unique(classes[is_novel]).tolist():
             rows: Mask = is_novel & (classes == k)
             in_set[rows] = np.inf
             if len(members := largest_sets[k]):
-                in_set[rows] = (
-                    self._space.distances_from_set(points[rows], k, members) / self._limit
-                )
-        return Scores(z, novelty, in_set)
+                distances = self._space.distances_from_set(points[rows], k, members)
+                in_set[rows] = distances / self._limits[k]
+        lack = self._space.lack_of_markers(points, classes)
+        return Scores(z, np.maximum(novelty, lack), np.maximum(in_set, lack))
 
     @cached_property
     def _full_accuracy(self) -> float:
