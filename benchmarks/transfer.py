@@ -65,7 +65,8 @@ def report(title, model, query):
     print(
         f"{title}: {score} (expected {labels.attrs['expected_accuracy']:.2f}); "
         f"{np.mean(labels['novelty'][truth.notna()] > 1):.1%} novel, "
-        f"{found.assigned:.1%} assigned, probability off by {found.overconfidence:+.3f}; {seconds:.1f} s",
+        f"{found.assigned:.1%} assigned, probability off by {found.overconfidence:+.3f}; "
+        f"{seconds:.1f} s",
         flush=True,
     )
 

@@ -175,6 +175,6 @@ def test_demo(capsys):
         return next(line for line in lines if line.strip().startswith(start)).split()
 
     assert float(words("Held-out accuracy")[5]) > 0.75
-    assert int(words("between lineages only")[3]) > 0
+    assert int(words("no evidence of a split")[8]) > 0
     assert float(words("Certificate")[-1]) <= 1e-6
     assert float(words("probabilities differ")[-1]) < 1e-4

@@ -11,7 +11,7 @@ import pandas as pd
 from mrlr_cvx.arrays import Floats, Mask
 from mrlr_cvx.cells.markers import expression_of
 from mrlr_cvx.cells.model import CellModel
-from mrlr_cvx.evidence.claims import _favoured
+from mrlr_cvx.evidence.claims import favoured_classes
 from mrlr_cvx.hierarchy.resolution import spreads
 from mrlr_cvx.plots.canvas import tree_order
 
@@ -119,8 +119,8 @@ def _favoured_branches(rows: Floats, by_branch: Floats, node: Node) -> Mask:
     favours, members = np.zeros(by_branch.shape, dtype=bool), node.members
     numbers, classes = list(range(len(node.branches))), range(rows.shape[1])
     for marks, row, means in zip(favours, rows, by_branch, strict=True):
-        high = set(members if node.name is None else _favoured(row, members, classes))
-        favoured = set(_favoured(means, numbers, numbers))
+        high = set(members if node.name is None else favoured_classes(row, members, classes))
+        favoured = set(favoured_classes(means, numbers, numbers))
         marks[:] = [
             b in favoured and not high.isdisjoint(node.branches[b].members) for b in numbers
         ]
@@ -139,7 +139,7 @@ def _differences(
     model: CellModel, rows: Floats, members: list[int], names: list[Hashable]
 ) -> pd.DataFrame:
     """The genes whose coefficients differ between those columns of `rows`."""
-    favours = [_favoured(row, members, names) for row in rows]
+    favours = [favoured_classes(row, members, names) for row in rows]
     table = pd.DataFrame(
         {"effect": spreads(rows, [members])[:, 0], "favours": favours, "evidence": "untested"},
         index=model.fit.features,

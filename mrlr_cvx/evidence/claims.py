@@ -75,7 +75,7 @@ def split_table(
             "set": [names[each] for each in at[1].tolist()],
             "effect": effects[at],
             "favours": [
-                _favoured(rows[j], members[each], classes) if effects[j, each] else ()
+                favoured_classes(rows[j], members[each], classes) if effects[j, each] else ()
                 for j, each in zip(*at, strict=True)
             ],
             "p_adjusted": evidence.splits[at],
@@ -88,7 +88,9 @@ def split_table(
     return table
 
 
-def _favoured(row: Floats, members: list[int], classes: Sequence[Hashable]) -> tuple[Hashable, ...]:
+def favoured_classes(
+    row: Floats, members: list[int], classes: Sequence[Hashable]
+) -> tuple[Hashable, ...]:
     """Those in the upper half of the coefficients' range, the highest first."""
     middle = (row[members].max() + row[members].min()) / 2
     return tuple(classes[k] for k in sorted(members, key=lambda k: -row[k]) if row[k] > middle)
