@@ -71,6 +71,10 @@ def test_a_sorted_sheet_is_never_joined_by_order(tmp_path, header):
     assert joined(tmp_path, pd.DataFrame(index=IDS), sheet, index=False) == TYPES
     with pytest.warns(UserWarning, match="joined by order"):
         joined(tmp_path, pd.DataFrame(index=BARCODES), sheet[["type"]], index=False)
+    with pytest.warns(UserWarning, match="joined by order"):  # Both have only the same row numbers.
+        joined(
+            tmp_path, pd.DataFrame(index=list(map(str, range(1, 13)))), sheet[["type"]], index=False
+        )
 
 
 def test_row_numbers_do_not_name_genes(query):

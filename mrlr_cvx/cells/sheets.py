@@ -24,13 +24,12 @@ def with_labels(cells: Cells, path: PathLike, columns: Collection[str]) -> pd.Da
     if not _is_a_run(ours[0]):  # Ids that are the cells' own name them, whatever their header.
         theirs += [names for names in numbers.values() if ours[0].isin(names).all()]
     pair = _best_pair(ours, theirs)
-    if pair is None or all(map(_is_a_run, pair)):
+    if is_by_order := pair is None or all(map(_is_a_run, pair)):
         _refuse_unmatched_ids(sheet, numbers, path)
     if pair is not None:
         rows = _rows_by_name(*pair, wanted, path)
     elif len(sheet) == len(cells.obs) and _has_only_order(ours, theirs):
         rows = np.arange(len(sheet))
-        warnings.warn(f"{path} does not name the cells, so it is joined by order.", stacklevel=2)
     else:
         hint = "Name the cells in the same way in both."
         if len(sheet) == len(cells.var):
@@ -39,6 +38,8 @@ def with_labels(cells: Cells, path: PathLike, columns: Collection[str]) -> pd.Da
             f"The {len(sheet):,} rows of {path}, such as {theirs[0][0]!r}, do not match the names "
             f"of the {len(cells.obs):,} cells, such as {ours[0][0]!r}. {hint}"
         )
+    if is_by_order:
+        warnings.warn(f"{path} does not name the cells, so it is joined by order.", stacklevel=2)
     labels = sheet.reset_index(drop=True).reindex(rows).set_axis(cells.obs.index)
     is_replaced = cells.obs.columns.astype(str).str.casefold().isin(sheet.columns.str.casefold())
     return pd.concat([labels, cells.obs.loc[:, ~is_replaced]], axis=1)
