@@ -177,7 +177,7 @@ def test_what_differs_between_donors_is_no_evidence():
 def test_what_a_covariate_explains_is_no_evidence():
     X, y = two_pairs()
     depth = 2.0 * (y == 3) + np.random.default_rng(1).normal(size=400)
-    X[:, 2] += depth
+    X[:, 2] += depth + 3 * (y < 2)  # It matters, so only the test of the split can stop it.
     model = MultiresolutionClassifierCV(PAIRS, **QUICK)
     assert claims(model.fit(X, y)) == {(1, "left"), (2, "right")}
     assert claims(model.fit(sparse.csr_array(X), y, covariates=depth)) == {(1, "left")}

@@ -40,13 +40,17 @@ class SetTests:
         self._classes = np.unique(rows.classes[inside], return_inverse=True)[1]
         self._columns = columns if inside.all() else columns[np.flatnonzero(inside)]
         self._groups = None if rows.groups is None else rows.groups[inside]
-        self._n_used = n_covariates + n_used
+        self._n_covariates, self._n_used = n_covariates, n_covariates + n_used
 
     @cached_property
     def _adjustment(self) -> Adjustment:
         return Adjustment(self._columns, self._classes, self._n_used)
 
     def alone(self) -> Floats:
+        """Given no other feature, but given the covariates."""
+        if self._n_covariates and self._classes.any():
+            adjustment = Adjustment(self._columns, self._classes, self._n_covariates)
+            return self._test(self._all, adjustment.for_all)
         return self._test(self._all, lambda block: (dense(self._columns[:, block]), 1.0))
 
     def given_others(self) -> Floats:
