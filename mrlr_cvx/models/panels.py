@@ -10,19 +10,19 @@ _MOST_PAIRS = 4000
 _HEAD_START = 0.02
 
 
-def panel(beta: Floats, means: Floats, forced: Mask, size: int) -> Indices:
+def panel(beta: Floats, means: Floats, sizes: Floats, forced: Mask, size: int) -> Indices:
     """`beta` and the class `means` are features × classes. The `forced` features come first.
 
     Feature j adds (βⱼₐ − βⱼᵦ)(meanⱼₐ − meanⱼᵦ) to the margin between classes a and b. Each step
-    takes the feature that most lowers Σ 1 / margin. The pairs that are still close rule that sum,
-    and a rare class counts as much as a large one.
+    takes the feature that most lowers Σ (sizeₐ sizeᵦ)^¼ / margin. The pairs that are still close
+    rule that sum, so large classes come first, and a rare one soon after.
     """
     a, b = _near_pairs(beta, means)
     gains = np.maximum((beta[:, a] - beta[:, b]) * (means[:, a] - means[:, b]), 0.0)
-    kept = forced.copy()
+    kept, stakes = forced.copy(), (sizes[a] * sizes[b]) ** 0.25
     margins = gains[kept].sum(axis=0) + max(_HEAD_START * np.median(gains.sum(axis=0)), 1e-12)
     for _ in range(min(size, len(kept)) - kept.sum()):
-        best = np.where(kept, np.inf, (1.0 / (margins + gains)).sum(axis=1)).argmin()
+        best = np.where(kept, np.inf, (stakes / (margins + gains)).sum(axis=1)).argmin()
         kept[best], margins = True, margins + gains[best]
     return np.flatnonzero(kept)
 

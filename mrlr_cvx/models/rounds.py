@@ -160,6 +160,7 @@ def _factors(X: Any, training: Training, part: Part, fit: Fit, step: Step) -> Fa
     if step.most_features is None:
         return factors
     used = replace(part, features=part.features[solution.support])
-    means = class_means(used.of(X), training.labels_of(part), training.weights[part.rows])
+    labels, weights = training.labels_of(part), training.weights[part.rows]
+    means, sizes = class_means(used.of(X), labels, weights), labels.known_weight(weights)
     is_free = training.feature_weights[used.features] == 0
-    return factors.only(panel(solution.support_beta, means.T, is_free, step.most_features))
+    return factors.only(panel(solution.support_beta, means.T, sizes, is_free, step.most_features))
