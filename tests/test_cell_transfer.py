@@ -101,11 +101,16 @@ def test_a_mix_of_two_subtypes_falls_back_to_their_set(without_pdc):
 
 def test_a_novel_cell_keeps_what_is_known_of_it(without_pdc):
     query = toy_cells(50, seed=4, subtype_effect=2.0)
-    query.obs["known"] = np.where(query.obs["type"] == "pDC", "T", None)
+    is_wrong = query.obs["type"].isin(["pDC", "B"])
+    query.obs["known"] = np.where(is_wrong, "T", None)
     labels = without_pdc.annotate(query, within="known")
-    is_novel = (query.obs["type"] == "pDC") & (labels["novelty"] > 1)
-    assert is_novel.sum() > 5
-    assert set(labels["label"][is_novel]) == {"T"}
+    assert (labels["novelty"][is_wrong] > 1).all()
+    assert set(labels["label"][is_wrong]) == {"T"}
+
+
+def test_a_tiny_panel_does_not_make_known_cells_novel():
+    panel = cells.fit(toy_cells(), LABELS, max_genes=2, **QUICK)
+    assert (panel.annotate(toy_cells(500, seed=8))["novelty"] > 1).mean() < 0.1
 
 
 def test_probabilities_in_a_table_in_place_and_in_a_file(model, query, tmp_path):

@@ -26,11 +26,11 @@ class Memory:
     detected: Floats
 
 
-def remember(X: Any, classes: Indices, selected: Indices, is_log: bool) -> Memory:
+def remember(X: Any, classes: Indices, selected: Indices, fit: Scorer, is_log: bool) -> Memory:
     """X has the prepared values of the cells whose class is known."""
     moments = measure(X, classes, selected, with_others=is_log)
     read = moments.only(moments.worth_reading(np.ones(X.shape[1], dtype=bool), len(selected)))
-    usual = Space(read, is_log).usual(X[:, read.genes], classes)
+    usual = Space(read, is_log).usual(X[:, read.genes], fit(X[:, selected]).argmax(axis=1))
     return Memory(moments, usual, class_means((X[:, selected] != 0).astype(float), classes))
 
 
@@ -66,9 +66,12 @@ class Reader:
             slack = self._space.slack(points, classes, memory.usual, is_cut)
             self._limits *= slack**self.foreignness
 
-    def __call__(self, X: Any, largest_sets: list[Indices], least_novelty: float) -> Scores:
-        """Only cells above `least_novelty` are compared with their set."""
+    def __call__(
+        self, X: Any, allowed: Mask, largest_sets: list[Indices], least_novelty: float
+    ) -> Scores:
+        """`allowed` marks each cell's possible classes. Only a novel cell is tried in a set."""
         z, points = self._scorer.and_products(X, self._space.projection)
+        z[~allowed] = -np.inf
         classes = z.argmax(axis=1)
         novelty = self._space.distances(points, classes) / self._limits[classes]
         in_set, is_novel = novelty.copy(), novelty > least_novelty

@@ -34,7 +34,7 @@ def label_cells(
     known, obs, parts = None, cells.obs, []
     if rule.within:
         known = as_labels(obs[find_column(rule.within, obs.columns)], [UNASSIGNED])
-    chunks = _opinions(scoring, labeller, rule, known)
+    chunks = _opinions(scoring, rule, known)
     if rule.vote:
         vote = make_vote(source, cells, rule.vote)
         voted = vote(np.vstack([opinions for _, opinions in chunks]))
@@ -55,12 +55,10 @@ def label_cells(
 
 
 def _opinions(
-    scoring: Scoring, labeller: Labeller, rule: Rule, known: pd.Series | None
+    scoring: Scoring, rule: Rule, known: pd.Series | None
 ) -> Iterator[tuple[slice, Floats]]:
     """What a vote averages: the probabilities, the log novelty, and whether a cell fits its set."""
-    for span, (z, novelty, novelty_in_set) in scoring.chunks(rule.max_novelty):
-        if known is not None:
-            z[~labeller.allowed(known.iloc[span])] -= np.inf
+    for span, (z, novelty, novelty_in_set) in scoring.chunks(known, rule.max_novelty):
         fits_set = np.where(np.isnan(novelty), np.nan, novelty_in_set <= rule.max_novelty)
         yield span, np.column_stack([softmax(z, axis=1), np.log(novelty + 1e-12), fits_set])
 

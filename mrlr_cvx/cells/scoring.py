@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from mrlr_cvx.arrays import Floats, Indices, Mask
@@ -72,7 +73,8 @@ class Scoring:
         weights = np.zeros((len(genes), len(model.fit.classes)))
         weights[:n_selected] = model.fit.coef.T
         self._fit, self._readers = Scorer(weights, model.fit.intercept), dict[bytes, Reader]()
-        self._largest_sets = Labeller(model.fit.classes, model.fit.sets, {}).largest_sets()
+        self._labeller = Labeller(model.fit.classes, model.fit.sets, {})
+        self._largest_sets = self._labeller.largest_sets()
 
     def check_units(self) -> None:
         """For values that are used as they are."""
@@ -89,16 +91,22 @@ class Scoring:
                 f"If they are counts, fit again with {option('--values counts', 'values=')}."
             )
 
-    def chunks(self, least_novelty: float) -> Iterator[tuple[slice, Scores]]:
-        """A cell with nothing to go by has NaN."""
+    def chunks(
+        self, known: pd.Series | None, least_novelty: float
+    ) -> Iterator[tuple[slice, Scores]]:
+        """`known` has coarse labels to stay inside. A cell with nothing to go by has NaN."""
         memory = self._model.memory
         sample = None if memory is None else self.preparation.sample(self._wanted)
         for span in self._cells.chunks():
             block = self.preparation.rows(span, self._wanted)
+            allowed = np.ones((len(block.is_empty), self._fit.weights.shape[1]), dtype=bool)
+            if known is not None:
+                allowed = self._labeller.allowed(known.iloc[span])
             if memory is None or sample is None:
                 scores = self._at_the_means(block, span)
+                scores.z[~allowed] = -np.inf
             else:
-                scores = self._by_study(memory, block, span, sample, least_novelty)
+                scores = self._by_study(memory, block, allowed, span, sample, least_novelty)
             for values in scores:
                 values[block.is_empty] = np.nan
             yield span, scores
@@ -129,11 +137,17 @@ class Scoring:
         return Scores(z, np.full(len(z), np.nan), np.full(len(z), np.nan))
 
     def _by_study(
-        self, memory: Memory, block: Block, span: slice, sample: Block, least_novelty: float
+        self,
+        memory: Memory,
+        block: Block,
+        allowed: Mask,
+        span: slice,
+        sample: Block,
+        least_novelty: float,
     ) -> Scores:
         asked, nothing = (self._largest_sets, least_novelty), np.zeros(len(self._seen), dtype=bool)
         if not block.unmeasured.nnz:
-            return self._reader(memory, nothing, sample, block)(block.values, *asked)
+            return self._reader(memory, nothing, sample, block)(block.values, allowed, *asked)
         gaps, n_cells = block.unmeasured.toarray() > 0, len(block.is_empty)
         scores = Scores(np.empty((n_cells, self._fit.weights.shape[1])), *np.empty((2, n_cells)))
         _, first, study, sizes = np.unique(
@@ -145,12 +159,12 @@ class Scoring:
             if lacks.any() and (is_new or lacks.tobytes() in self._readers):
                 rows = np.flatnonzero(study.ravel() == index)
                 reader = self._reader(memory, lacks, sample, block)
-                _put(scores, rows, reader(block.values[rows][:, ~lacks], *asked))
+                _put(scores, rows, reader(block.values[rows][:, ~lacks], allowed[rows], *asked))
                 left[rows] = False
         if len(rows := np.flatnonzero(left)):
             self._coverage.check_cells(self._lacking(gaps[rows]), self._cells.obs.index[span][rows])
             reader = self._reader(memory, nothing, sample, block)
-            _put(scores, rows, reader(self._filled(block, rows), *asked))
+            _put(scores, rows, reader(self._filled(block, rows), allowed[rows], *asked))
         return scores
 
     def _reader(self, memory: Memory, lacks: Mask, *blocks: Block) -> Reader:

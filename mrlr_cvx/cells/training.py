@@ -22,6 +22,7 @@ from mrlr_cvx.cells.quality import Quality
 from mrlr_cvx.cells.reader import remember
 from mrlr_cvx.cells.references import Prepared, label_columns, prepare
 from mrlr_cvx.cells.sources import gene_lists, open_cells
+from mrlr_cvx.cells.transfer import Scorer
 from mrlr_cvx.cells.values import Statement, Values
 from mrlr_cvx.hierarchy.label_table import LabelTable
 from mrlr_cvx.messages import listing, option
@@ -149,7 +150,8 @@ def fit(
     means = np.ravel(data.X[:, selected].mean(axis=0))
     known = np.flatnonzero(~is_coarse)
     codes = pd.Categorical(y.iloc[known], classifier.classes_).codes.astype(int)
-    memory = remember(data.X[known] if is_coarse.any() else data.X, codes, selected, is_log)
+    X, scorer = data.X[known] if is_coarse.any() else data.X, Scorer(tuned.coef.T, tuned.intercept)
+    memory = remember(X, codes, selected, scorer, is_log)
     return CellModel(tuned, recipe, selected, means, memory, levels, accuracy, confusion, counts)
 
 
