@@ -150,12 +150,13 @@ def test_orthologues(model, query, form, tmp_path):
     table = pd.DataFrame({"ours": query.var_names, "theirs": theirs})
     given = tmp_path / "pairs.tsv"
     if form == "dict":
-        given = dict(zip(theirs, query.var_names, strict=True))
+        given = {a.upper(): [b] for a, b in zip(theirs, query.var_names, strict=True)}
     elif form == "no header":
         table.to_csv(given, sep="\t", index=False, header=False)
     else:
         more = table.assign(id=query.var["gene_ids"].to_numpy(), kind="ortholog_one2one")
-        pd.concat([more, more[:3]]).to_csv(given, sep="\t", index=False)
+        more = pd.concat([more, more[:200]]).assign(transcript=[f"T{i}" for i in range(440)])
+        more.to_csv(given, sep="\t", index=False)
     mouse = renamed(query, theirs)
     assert_same(model.annotate(cells.Source(mouse, orthologues=given)), model.annotate(query))
     with pytest.raises(ValueError, match="none of the query's genes"):

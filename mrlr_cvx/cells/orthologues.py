@@ -18,28 +18,30 @@ def with_orthologues(cells: Cells, given: Any) -> Cells:
     Genes with one orthologue between them add up. A gene with none, or with several, is left out.
     """
     table, names = _as_table(given), names_of(cells.var)
-    exact = [max(column.isin(each).sum() for each in names) for _, column in table.items()]
-    own = table.columns[int(np.argmax(exact))]
-    others = [name for name, count in zip(table, exact, strict=True) if count < 0.5 * max(exact)]
-    table = table.dropna(subset=own).set_index(own)[others or table.columns.drop(own)]
-    # Columns of few values, such as the kind of homology, name no genes.
-    table = table.loc[:, table.nunique() >= 0.5 * table.nunique().max()].dropna(how="all")
-    table = table[~table.reset_index().duplicated().to_numpy()]
-    table = table[~table.index.duplicated(keep=False)]
-    rows = match_genes([table.index.tolist()], names).target if len(table) else np.array([-1])
+
+    def n_named(column: pd.Series) -> int:
+        loosely = match_genes([column.dropna().unique().tolist() or [""]], names).found.sum()
+        return int(loosely + max(column.drop_duplicates().isin(each).sum() for each in names))
+
+    by_gene = table.groupby(max(table, key=lambda name: n_named(table[name])))
+    # Column by column, as a gene may have a row for each of its transcripts.
+    table = by_gene.first().where(by_gene.nunique() == 1)
+    rows = match_genes([table.index.tolist() or [""]], names).target
     if (rows < 0).all():
         raise ValueError(
             "The table of orthologues has none of the query's genes, whose names look like "
             f"{names[0][0]!r}. Give it a column of such names, and one of the model's."
         )
-    var = table.iloc[rows[rows >= 0]].fillna("")
-    var = var.set_index(var.columns[0]).rename_axis(None)
+    var = table.iloc[rows[rows >= 0]]
+    first = var.nunique().idxmax()
+    var = var.drop(columns=first).set_axis(pd.Index(var[first].fillna("").to_numpy()))
     return replace(cells.only(rows >= 0), var=var)
 
 
 def _as_table(given: Any) -> pd.DataFrame:
     if isinstance(given, Mapping | pd.Series):
-        given = pd.DataFrame(list(given.items()))
+        given = pd.DataFrame(list(given.items()), columns=["theirs", "ours"]).explode("ours")
+        given = given.reset_index(drop=True)
     table = with_header_as_row(given if isinstance(given, pd.DataFrame) else read_table(given))
     if table.shape[1] < 2:
         raise ValueError("The table of orthologues needs a column of gene names for each species.")
