@@ -63,11 +63,22 @@ def test_a_map_pairs_another_studys_labels(model, query, file, folder, capsys):
     assert f"lineage {found.accuracy['lineage']:.3f}" in capsys.readouterr().out
 
 
+def test_coarse_true_labels_do_not_make_a_model_look_overconfident(model):
+    query = toy_cells(500, seed=1)
+    query.obs["coarse"] = np.where(np.arange(500) % 50 == 2, "T", query.obs["lineage"])
+    query = query[query.obs["coarse"] == "T"].copy()
+    found = cells.evaluate(model, query, "coarse", threshold=0.999)
+    assert found.calibration["cells"].sum() > 5
+    assert abs(found.overconfidence) < 0.05
+
+
 def test_labels_that_match_nothing(model, query):
     with pytest.raises(ValueError, match=r"none of the model's.*--map"):
         cells.evaluate(model, query, "donor")
     with pytest.raises(ValueError, match="Did you mean 'pDC'"):
         cells.evaluate(model, query, "type", {"B": "pDCs"})
+    with pytest.raises(ValueError, match="one of the model's labels for each"):
+        cells.evaluate(model, query, "type", {"B": ["pDC", "B"]})
     shuffled = query.obs["type"].sample(frac=1, random_state=0)
     assert cells.evaluate(model, query, shuffled).accuracy["type"] > 0.9
 

@@ -79,10 +79,9 @@ def evaluate(
     options : those of `CellModel.annotate`
     """
     model = model if isinstance(model, CellModel) else load(model)
+    given = _truth(query, labels)
     labeller = Labeller(model.fit.classes, model.fit.sets, model.levels)
-    truth = _in_the_models_words(
-        _truth(query, labels), labeller.names, _pairs(names, labeller.names)
-    )
+    truth = _in_the_models_words(given, labeller.names, _pairs(names, given))
     predicted = model.annotate(query, **options).reset_index(drop=True)
     is_known = truth.isin(labeller.names)
     lacking = predicted["label"].isin(model.fit.classes).groupby(truth.mask(is_known))
@@ -106,10 +105,10 @@ def evaluate(
 
 
 def _calibration(labeller: Labeller, predicted: pd.DataFrame, allowed: Any) -> pd.DataFrame:
-    """A label that is finer than the true one, and inside it, cannot be judged, and is left out."""
+    """A label finer than the true one could only be found wrong, so all such are left out."""
     claimed = labeller.allowed(predicted["label"].astype(object))
     right = ~(allowed & ~claimed).any(axis=1)
-    judged = right | ~(allowed & claimed).any(axis=1)
+    judged = claimed.sum(axis=1) >= allowed.sum(axis=1)
     table = pd.DataFrame({"probability": predicted["probability"], "right": right})[judged]
     bins = table.groupby(pd.cut(table["probability"], _BINS), observed=True)
     return bins.mean().assign(cells=bins.size()).iloc[:, [2, 0, 1]].rename_axis(None)
@@ -128,19 +127,22 @@ def _truth(query: Any, labels: Any) -> pd.Series:
     return as_labels(labels, [UNASSIGNED]).reset_index(drop=True)
 
 
-def _pairs(names: Any, known: list[Hashable]) -> Mapping[Any, Any]:
-    if not isinstance(names, str | os.PathLike):
-        return {} if names is None else dict(names)
-    if Path(names).suffix.lower() == ".json":
+def _pairs(names: Any, truth: pd.Series) -> Mapping[Any, Any]:
+    pairs = {} if names is None else names
+    if isinstance(names, str | os.PathLike) and Path(names).suffix.lower() == ".json":
         try:
-            return dict(json.loads(Path(names).read_bytes()))
-        except (ValueError, TypeError) as error:
+            pairs = json.loads(Path(names).read_bytes())
+        except ValueError as error:
             raise ValueError(f'{names} must be JSON like {{"theirs": "ours"}}: {error}') from error
-    table = with_header_as_row(read_table(names))
-    if table.shape[1] != 2:
-        raise ValueError(f"{names} needs two columns: the query's labels, then the model's.")
-    has_header = str(table.iat[0, 1]).casefold() not in {str(name).casefold() for name in known}
-    return dict(table.to_numpy(object)[int(has_header) :].tolist())
+    elif isinstance(names, str | os.PathLike | pd.DataFrame):
+        table = with_header_as_row(names if isinstance(names, pd.DataFrame) else read_table(names))
+        if table.shape[1] != 2:
+            raise ValueError("The map needs two columns: the query's labels, then the model's.")
+        has_header = str(table.iat[0, 0]).casefold() not in set(truth.dropna().str.casefold())
+        pairs = dict(table.to_numpy(object)[int(has_header) :].tolist())
+    if not isinstance(pairs, Mapping | pd.Series) or any(np.ndim(v) for _, v in pairs.items()):
+        raise ValueError('The map gives one of the model\'s labels for each: {"theirs": "ours"}.')
+    return dict(pairs)
 
 
 def _in_the_models_words(
