@@ -59,7 +59,12 @@ def from_ontology(table: LabelTable, ids: pd.Series) -> dict[Hashable, list[Hash
     for label, found in terms[terms.map(len) > 1].items():
         raise ValueError(f"The class {label!r} has the ids {listing(found, 3)}. Give it one.")
     sets = ontology_sets(terms.str[0].to_dict())
-    return {name: members for name, members in sets.items() if name not in table.sets}
+    have = set(map(frozenset, table.sets.values()))
+    return {
+        name: members
+        for name, members in sets.items()
+        if name not in table.sets and frozenset(members) not in have
+    }
 
 
 def from_cells(

@@ -107,6 +107,10 @@ class CellModel(Annotator):
         source, coverage = as_source(query), self._coverage(min_coverage)
         if inplace and format_of(source.data) != "AnnData":
             raise ValueError("Only an AnnData is annotated in place. For a file, give an output.")
+        if inplace and source.data.is_view and source.data.isbacked:
+            raise ValueError("A view of a file cannot be annotated in place. Use .to_memory().")
+        if not all(name is None or isinstance(name, str) for name in (within, vote)):
+            raise ValueError("within and vote name a column of the query. Put the values in one.")
         rule = Rule(threshold, max_novelty, within, vote, probabilities or inplace)
         with open_cells(source, [name for name in (within, vote) if name]) as cells:
             scoring = Scoring(self, cells, Statement(values, log_base), coverage)
@@ -131,6 +135,7 @@ class CellModel(Annotator):
         """A row for each cell, and a column for each class. The options are those of `annotate`.
 
         Each row adds up to 1, even for a cell of a type that the model lacks.
+        That of an empty droplet is NaN.
         """
         options["probabilities"] = True
         return split_probabilities(self.annotate(query, **options))[1]
