@@ -130,3 +130,16 @@ def test_cells_that_a_hierarchy_was_learned_from_are_not_tested(monkeypatch):
     assert list(fitted.fit.hierarchy.sets.values()) == [("t0", "t1")]
     assert np.bincount(seen[0].classes).tolist() == [80, 80, 80]
     assert not fitted.splits()["supported"].any()
+
+
+def test_types_that_differ_only_in_depth_have_no_splits():
+    rng = np.random.default_rng(0)
+    rates = np.exp(rng.normal(size=(1, 300)) + 0.5 * rng.normal(size=(2, 300)))[[0, 0, 1]]
+    types = np.arange(600) % 3
+    depths = rng.lognormal(0, 0.3, 600) * np.where(types == 1, 2.5, 1)
+    data = poisson_cells(rates[types] * depths[:, None], np.arange(600))
+    data.obs["type"] = [f"t{k}" for k in types]
+    options = QUICK | {"hierarchy": {"A": ["t0", "t1"]}, "reweight": 0}
+    splits = cells.fit(data, "type", **options).splits()
+    assert (splits["effect"] > 0).sum() > 30
+    assert splits["supported"].sum() <= 1
