@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from mrlr_cvx.arrays import Floats
+from mrlr_cvx.arrays import Floats, Indices
 
 # The share of a component's variance that its split is first taken to explain.
 EXPLAINED = 0.6
 _SPECTRAL_SEEDS, _POWER_STEPS = 24, 8
 _MIRROR_SIZES, _MIRROR_STEP = (3, 4, 6, 8, 8, 8, 8, 8), 2.0
+_PAIRED_COLUMNS, _PAIRS_TIMES_ROWS = 200, 100_000
 
 
 def _contrast(residuals: Floats, responsibilities: Floats) -> Floats:
@@ -48,24 +49,39 @@ def spectral_directions(
 def mirror_directions(X: Floats, residuals: Floats, responsibilities: Floats) -> Floats:
     """A direction for each of several components (rows of `residuals`), on one shared support.
 
-    It climbs the likelihood of the split model from many single variables, keeping a few more
+    It climbs the likelihood of the split model from many pairs of variables, keeping a few more
     variables at each step. Pooling the components finds weak effects that none shows alone.
     """
-    X, n_features = X.astype(np.float32), X.shape[1]
-    diagonal = np.einsum(
-        "i,ij,ij->j", np.float32(_contrast(residuals, responsibilities).sum(axis=0)), X, X
-    )
-    seeds = np.argsort(-diagonal)[: min(max(n_features // 8, 12), 100)]
+    X, contrast = X.astype(np.float32), _contrast(residuals, responsibilities)
+    pairs, signs = _promising_pairs(X, contrast.astype(np.float32))
     u, r = (np.asarray(a[:, None], np.float32) for a in (residuals.clip(-6, 6), responsibilities))
-    batch = max(2, min(X.shape) // (8 * len(residuals)))  # Its arrays stay smaller than X.
-    found = [_climb(X, u, r, seeds[start : start + batch]) for start in range(0, len(seeds), batch)]
+    batch = max(2, min(X.shape) // (6 * len(residuals)))  # Its arrays stay smaller than X.
+    found = [
+        _climb(X, u, r, pairs[start : start + batch], signs[:, start : start + batch])
+        for start in range(0, len(pairs), batch)
+    ]
     return max(found, key=lambda pair: pair[0])[1].astype(np.float64)
 
 
-def _climb(X: Floats, u: Floats, r: Floats, seeds: Floats) -> tuple[float, Floats]:
-    """The best (log-likelihood ratio, directions). Arrays are indexed by component, then seed."""
-    V, rest = np.zeros((len(u), len(seeds), X.shape[1]), np.float32), 1 - EXPLAINED
-    V[:, range(len(seeds)), seeds] = 1.0
+def _promising_pairs(X: Floats, contrast: Floats) -> tuple[Indices, Floats]:
+    """The pairs (j, k), and each component's sign s, with the largest sum of δᵀMδ at eⱼ + s eₖ."""
+    diagonal = np.einsum("i,ij,ij->j", contrast.sum(axis=0), X, X)
+    columns = np.argsort(-diagonal)[:_PAIRED_COLUMNS]
+    kept = X[:, columns]
+    M = np.array([kept.T @ (row[:, None] * kept) for row in contrast])
+    j, k = np.triu_indices(len(columns), min(1, len(columns) - 1))
+    strength = diagonal[columns[j]] + diagonal[columns[k]] + 2 * np.abs(M[:, j, k]).sum(axis=0)
+    # With more rows the right pairs stand out more, and each climb costs more.
+    best = np.argsort(-strength)[: np.clip(_PAIRS_TIMES_ROWS // len(X), 24, 400)]
+    j, k = j[best], k[best]
+    return np.column_stack([columns[j], columns[k]]), np.where(M[:, j, k] < 0, -1.0, 1.0)
+
+
+def _climb(X: Floats, u: Floats, r: Floats, pairs: Indices, signs: Floats) -> tuple[float, Floats]:
+    """The best (log-likelihood ratio, directions). Arrays are indexed by component, then pair."""
+    V, rest = np.zeros((len(u), len(pairs), X.shape[1]), np.float32), 1 - EXPLAINED
+    V[:, range(len(pairs)), pairs[:, 0]] = 1.0
+    V[:, range(len(pairs)), pairs[:, 1]] = signs
     elsewhere = 1.02 - r.sum(axis=0)  # The other components, and a little for outliers.
     for size in (*_MIRROR_SIZES, None):
         Z = V @ X.T
