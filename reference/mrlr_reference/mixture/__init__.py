@@ -4,7 +4,14 @@ Components are numbered through the levels, coarsest first. tiers[t] has a row a
 column for each component of level t and finer. With two levels, tiers = [(β, α), γ].
 """
 
-from mrlr_reference.mixture.likelihood import Parameters, Penalty, Stationarity, certify, objective
+from mrlr_reference.mixture.likelihood import (
+    Noise,
+    Parameters,
+    Penalty,
+    Stationarity,
+    certify,
+    objective,
+)
 from mrlr_reference.mixture.problems import StepModel, build_m_step_problem
 from mrlr_reference.mixture.solvers import (
     MStep,
@@ -17,6 +24,7 @@ from mrlr_reference.mixture.solvers import (
 
 __all__ = [
     "MStep",
+    "Noise",
     "Parameters",
     "Penalty",
     "Stationarity",

@@ -30,18 +30,34 @@ def add_tiers(tiers: Sequence[Any]) -> Any:
     return sum(tier @ np.eye(n_total)[n_total - tier.shape[1] :] for tier in tiers)
 
 
+def rows_by_variable(p: int, variable_of: Any) -> list[list[int]]:
+    """The rows of a tier that belong to each variable. By default each row is a variable."""
+    labels = np.arange(p) if variable_of is None else shaped("variable_of", variable_of, (p,))
+    return [np.flatnonzero(labels == label).tolist() for label in np.unique(labels)]
+
+
 @dataclass(frozen=True)
 class StepPenalty:
-    """Σⱼ Σₜ thresholds[j, t] ‖tiers[t][j]‖₂ + Σⱼ Σₖ tie_weights[j, k] |β_j,parents[k] − α_jk|"""
+    """Σⱼ Σₜ thresholds[j, t] ‖tiers[t][j]‖₂ + Σⱼ Σₖ tie_weights[j, k] |β_j,parents[k] − α_jk|
+
+    A variable with several rows has one norm of them all, at its first row's threshold.
+    """
 
     widths: list[int]
     thresholds: Array
     pairs: list[list[int]]  # The columns of tier 0 that hold each subgroup's parent, and itself.
     tie_weights: Array
+    blocks: list[list[int]]  # The rows of each variable that has several.
 
     @classmethod
     def checked(
-        cls, p: int, n_components: Sequence[int], thresholds: Any, parents: Any, tie_weights: Any
+        cls,
+        p: int,
+        n_components: Sequence[int],
+        thresholds: Any,
+        parents: Any,
+        tie_weights: Any,
+        variable_of: Any = None,
     ) -> "StepPenalty":
         counts = finite_array("n_components", n_components)
         if counts.ndim != 1 or not counts.size or (counts < 1).any() or (counts % 1).any():
@@ -50,8 +66,9 @@ class StepPenalty:
             )
         widths = [int(counts[t:].sum()) for t in range(len(counts))]
         thresholds = shaped("thresholds", thresholds, (p, len(counts)), signed=False)
+        blocks = [rows for rows in rows_by_variable(p, variable_of) if len(rows) > 1]
         if parents is None and tie_weights is None:
-            return cls(widths, thresholds, [], np.zeros((p, 0)))
+            return cls(widths, thresholds, [], np.zeros((p, 0)), blocks)
         if (
             len(counts) != 2
             or np.shape(parents) != (widths[1],)
@@ -64,14 +81,24 @@ class StepPenalty:
             thresholds,
             pairs,
             shaped("tie_weights", tie_weights, (p, widths[1]), signed=False),
+            blocks,
         )
 
     def expression(self, tiers: Sequence[cp.Expression]) -> cp.Expression:
+        alone = self.thresholds.copy()
+        for rows in self.blocks:
+            alone[rows] = 0.0
         # A norm with weight 0 would leave the solver a cone that nothing bounds.
         terms = [
             group_penalty(tier[np.flatnonzero(v)], v[v > 0])
-            for tier, v in zip(tiers, self.thresholds.T, strict=True)
+            for tier, v in zip(tiers, alone.T, strict=True)
             if v.any()
+        ]
+        terms += [
+            v * cp.norm(tier[rows], "fro")
+            for rows in self.blocks
+            for tier, v in zip(tiers, self.thresholds[rows[0]], strict=True)
+            if v > 0
         ]
         terms += [
             cp.norm1(cp.multiply(t, tiers[0][:, parent] - tiers[0][:, child]))
@@ -83,7 +110,15 @@ class StepPenalty:
         """|b − a| is √2 times the fusion term of the set {b, a}, so the same dual serves."""
         each = np.ones(len(tiers[0]))
         tied = [remainder(tiers[0], self.pairs, np.sqrt(2) * self.tie_weights, each), *tiers[1:]]
-        return [rows - shorten(rows, v) for rows, v in zip(tied, self.thresholds.T, strict=True)]
+        found = []
+        for tier, v in zip(tied, self.thresholds.T, strict=True):
+            within = shorten(tier, v)
+            for rows in self.blocks:
+                within[rows] = shorten(tier[rows].reshape(1, -1), v[rows[:1]]).reshape(
+                    len(rows), -1
+                )
+            found.append(tier - within)
+        return found
 
 
 def regression_data(X: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
@@ -110,11 +145,12 @@ def build_m_step_problem(
     *,
     parents: ArrayLike | None = None,
     tie_weights: ArrayLike | None = None,
+    variable_of: ArrayLike | None = None,
 ) -> StepModel:
     """The problem that `m_step` solves, with its variables."""
     X, y = regression_data(X, y)
     n, p = X.shape
-    penalty = StepPenalty.checked(p, n_components, thresholds, parents, tie_weights)
+    penalty = StepPenalty.checked(p, n_components, thresholds, parents, tie_weights, variable_of)
     if n * p * sum(penalty.widths) > MAX_ENTRIES:
         raise TooLargeError("This is too large for the reference. Use mrlr_cvx.mixture.m_step.")
     W = shaped("weights", weights, (n, penalty.widths[0]), signed=False)

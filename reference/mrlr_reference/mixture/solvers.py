@@ -1,7 +1,7 @@
 """The M-step and its prox, solved by Clarabel or SCS and accepted by their KKT residual."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -45,11 +45,12 @@ def certify_m_step(
     *,
     parents: ArrayLike | None = None,
     tie_weights: ArrayLike | None = None,
+    variable_of: ArrayLike | None = None,
 ) -> StepCertificate:
     """Judge anyone's answer to `m_step`, with no solver."""
     X, y = regression_data(X, y)
     n, p = X.shape
-    penalty = StepPenalty.checked(p, n_components, thresholds, parents, tie_weights)
+    penalty = StepPenalty.checked(p, n_components, thresholds, parents, tie_weights, variable_of)
     if len(tiers) != len(penalty.widths):
         raise InputError(f"There are {len(tiers)} tiers. Give one a level: {len(penalty.widths)}.")
     given = [shaped(f"tiers[{t}]", tiers[t], (p, width)) for t, width in enumerate(penalty.widths)]
@@ -76,6 +77,7 @@ def m_step(
     *,
     parents: ArrayLike | None = None,
     tie_weights: ArrayLike | None = None,
+    variable_of: ArrayLike | None = None,
     solver: Solver = "clarabel",
     tol: float = 1e-7,
 ) -> MStep:
@@ -83,13 +85,20 @@ def m_step(
 
     (1/2n) Σᵢ Σ_c weights[i, c] (yᵢ − intercept_c − xᵢᵀθ_c)² + Σⱼ Σₜ thresholds[j, t] ‖tiers[t][j]‖₂
         + Σⱼ Σₖ tie_weights[j, k] |β_j,parents[k] − α_jk|
+
+    Columns of X with the same entry in `variable_of` share one norm in each tier.
     """
     arguments = (X, y, weights, n_components, thresholds)
-    model = build_m_step_problem(*arguments, parents=parents, tie_weights=tie_weights)
+    options: dict[str, Any] = {
+        "parents": parents,
+        "tie_weights": tie_weights,
+        "variable_of": variable_of,
+    }
+    model = build_m_step_problem(*arguments, **options)
 
     def judge(_: Attempt) -> tuple[float, MStep]:
         point = ([tier.value for tier in model.tiers], model.intercept.value)
-        proof = certify_m_step(*arguments, *point, parents=parents, tie_weights=tie_weights)
+        proof = certify_m_step(*arguments, *point, **options)
         return proof.kkt_residual, MStep(*point, *proof)
 
     error, found = best_attempt(model.problem, solver, judge, tol)
