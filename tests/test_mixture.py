@@ -32,13 +32,15 @@ def lines():
     return X, np.where(np.arange(120) < 70, 3, -3) * X[:, 0] + 0.3 * rng.normal(size=120)
 
 
-@pytest.mark.filterwarnings("ignore:In every fit")
+@pytest.mark.filterwarnings("ignore:In every fit", "ignore:The data prefer fewer")
 @parametrize_with_checks([NestedMixtureRegression((1, 2), n_starts=2)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
 def test_defaults_find_both_levels(drawn, model):
+    assert model.n_components_ == (2, 4)
+    assert model.evidence_["criterion"].idxmin() == 4
     for support, coef in zip(model.support_, drawn.coef, strict=True):
         assert_array_equal(support, coef.any(axis=0))
     possible = adjusted_rand_score(drawn.labels[1], drawn.true_responsibilities.argmax(axis=1))
@@ -59,7 +61,7 @@ def test_every_attribute_comes_from_the_winner(drawn, model):
     assert_allclose(model.responsibilities(drawn.X, drawn.y)[1], expected, atol=1e-12)
     assert_allclose(model.predict(drawn.X), means @ model.proportions_[1])
     assert all((np.diff(level) <= 0).all() for level in model.proportions_)
-    assert model.starts_.query("best")["n_components"].sort_values().tolist() == [1, 2, 3, 4]
+    assert model.starts_.query("best")["n_components"].sort_values().tolist() == [*range(1, 7)]
 
 
 def test_other_units_and_workers_give_the_same_partition(drawn, model):
@@ -72,7 +74,7 @@ def test_other_units_and_workers_give_the_same_partition(drawn, model):
 
 
 def test_mdsp_shares_strong_effects_exactly(drawn):
-    model = NestedMixtureRegression(mdsp=True).fit(drawn.X, drawn.y)
+    model = NestedMixtureRegression((2, 4), mdsp=True).fit(drawn.X, drawn.y)
     assert model.shared_[:, drawn.coef[0].any(axis=0)].mean() > 0.8
     assert not model.shared_[:, ~drawn.coef[0].any(axis=0)].any()
     assert model.certify(drawn.X, drawn.y).residual <= 1e-6
@@ -126,16 +128,20 @@ def test_both_levels_are_chosen(drawn):
     assert model.n_components_ == (2, 4)
 
 
+@pytest.mark.filterwarnings("ignore:The data prefer fewer")
 def test_a_line_and_two_outliers():
     x = np.linspace(0, 1, 20)
     y = 2 * x + np.where(np.isin(np.arange(20), [4, 15]), 3.0, 0.0)
     with pytest.warns(UserWarning, match="hardly more rows than coefficients"):
-        model = NestedMixtureRegression((2,)).fit(x[:, None], y)
+        model = NestedMixtureRegression((2,), noise="gaussian", variances="separate").fit(
+            x[:, None], y
+        )
     assert model.variances_[0].min() == pytest.approx(1e-4 * y.var())
     assert model.coef_[0].shape == (2, 1)
     assert np.isfinite(model.objective_)
 
 
+@pytest.mark.filterwarnings("ignore:The data prefer fewer")
 def test_a_collapsed_start_cannot_win():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(40, 100))
@@ -159,6 +165,9 @@ def test_falling_short_warns(drawn):
         ({"n_components": (2,), "mdsp": True}, "two levels"),
         ({"lams": [0.1]}, "one for each of 2 levels"),
         ({"lams": [-1, 0.1]}, "non-negative"),
+        ({"n_components": "best"}, "'auto', or a count"),
+        ({"noise": "normal"}, "'gaussian'"),
+        ({"mdsp": "yes"}, "mdsp must be"),
         ({"penalty": "ridge"}, "one of 'mcp'"),
     ],
 )
@@ -193,9 +202,10 @@ def test_a_column_of_ones(lines):
     assert model.support_[0].tolist() == [False, True]
 
 
-def test_bic_counts_each_parameter(lines):
-    model = NestedMixtureRegression((2,)).fit(*lines)
+@pytest.mark.parametrize(("variances", "n_variances"), [("separate", 2), ("auto", 1)])
+def test_bic_counts_each_parameter(lines, variances, n_variances):
+    model = NestedMixtureRegression((2,), variances=variances).fit(*lines)
     assert model.support_[0].tolist() == [True, False, False]
-    # Two slopes, two intercepts, two variances and one free proportion; and one variable of three.
-    complexity = 7 * np.log(120) + np.log(3)
+    # Two slopes, two intercepts, the variances and one free proportion; and one variable of three.
+    complexity = (5 + n_variances) * np.log(120) + np.log(3)
     assert model.bic_ == pytest.approx(complexity - 2 * 120 * model.score(*lines))

@@ -10,9 +10,12 @@ from numpy.testing import assert_allclose
 from mrlr_cvx import mixture
 from mrlr_cvx.mixture.em import EM, Setting
 from mrlr_cvx.mixture.layout import layout_of
+from mrlr_cvx.mixture.noise import Noise
 from mrlr_cvx.mixture.penalty import Penalty
+from mrlr_cvx.mixture.proof import certify
 from mrlr_cvx.mixture.state import State
 from mrlr_cvx.mixture.step import Data
+from mrlr_cvx.mixture.variables import Variables
 from mrlr_cvx.verify import m_step_cases
 
 fewer = settings(max_examples=settings().max_examples // 3)
@@ -54,31 +57,38 @@ def runs(draw):
     rng = np.random.default_rng(draw(st.integers(0, 10**6)))
     X = rng.normal(size=(60, draw(st.sampled_from([1, 3, 6]))))
     y = rng.choice([-1, 1], 60) * X[:, 0] + 0.3 * rng.normal(size=60)
+    p, regression_of = X.shape[1], np.arange(layout.n_total)
+    noises = tuple(
+        Noise(draw(st.sampled_from([np.inf, 3.0])), draw(st.sampled_from([0.0, 0.025])), pooled)
+        for pooled in draw(st.lists(st.booleans(), min_size=len(counts), max_size=len(counts)))
+    )
+    if not noises[-1].pooled and draw(st.booleans()):
+        regression_of[-1] -= 1
+    variances = rng.uniform(0.3, 1.0, layout.n_total)
+    for own, noise in zip(layout.levels, noises, strict=True):
+        variances[own] = variances[own.start] if noise.pooled else variances[own]
     state = State(
         layout,
-        rng.normal(0, 0.5, (X.shape[1], layout.n_columns)),
+        rng.normal(0, 0.5, (p, layout.n_columns)),
         rng.normal(0, 0.3, layout.n_total),
         np.concatenate([rng.dirichlet(np.full(count, 9.0)) for count in counts]),
-        rng.uniform(0.3, 1.0, layout.n_total),
-    )
+        variances,
+        noises,
+        regression_of,
+    ).with_equal_twins()
+    variable_of = np.array([0, 1, 1, 2, 2, 2][:p]) if draw(st.booleans()) else np.arange(p)
+    variables = Variables(variable_of, variable_of == draw(st.sampled_from([-1, 1])))
     lams = tuple(draw(st.sampled_from([0.02, 0.1, 0.3])) for _ in counts)
     tie_lam = draw(st.sampled_from([0.0, 0.05, 0.3])) if len(counts) == 2 else 0.0
     shape, concavity = draw(
         st.sampled_from([("mcp", 3), ("mcp", 0.5), ("scad", 3.7), ("lasso", 0)])
     )
-    return Setting(Data(X, y), FLOOR), state, Penalty(layout, shape, concavity, lams, tie_lam)
+    penalty = Penalty(layout, variables, shape, concavity, lams, tie_lam)
+    return Setting(Data(X, y, variables), FLOOR), state, penalty
 
 
 def judged(setting, em):
-    state, penalty = em.state, em.penalty
-    fit = reference.Parameters(
-        state.layout.tiers(state.coef), state.intercept, state.proportions, state.variances
-    )
-    grouped = len(state.layout.edges) == len(state.layout.tier_edges)
-    stated = reference.Penalty(
-        penalty.shape, penalty.concavity, penalty.lams, penalty.tie_lam, grouped
-    )
-    return reference.certify(setting.data.X, setting.data.y, fit, stated, variance_floor=FLOOR)
+    return certify(setting.data.X, setting.data.y, em.state, em.penalty, FLOOR)
 
 
 @fewer
@@ -125,7 +135,11 @@ def test_a_step_moves_a_variable_into_one_tier():
     X = rng.normal(size=(100, 1))
     y = X[:, 0] * rng.choice([2.0, 4.0], 100) + 0.3 * rng.normal(size=100)
     coef, shares = np.array([[3.0, 1.0, 2.0, 1.0, 2.0]]), np.array([1, 0.5, 0.5])
-    state = State(layout, coef, np.zeros(3), shares, np.ones(3))
-    em = EM(Setting(Data(X, y), FLOOR), state, Penalty(layout, "mcp", 1.0, (0.1, 0.1)))
+    state = State(layout, coef, np.zeros(3), shares, np.ones(3), (Noise(),) * 2, np.arange(3))
+    em = EM(
+        Setting(Data(X, y), FLOOR),
+        state,
+        Penalty(layout, Variables.plain(1), "mcp", 1.0, (0.1, 0.1)),
+    )
     em.step()
     assert [tier.any() for tier in layout.tiers(em.state.coef)] == [True, False]

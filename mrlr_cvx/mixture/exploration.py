@@ -1,118 +1,157 @@
 """Good mixtures of one level, with 1, 2, 3, … components, each grown from the one before."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from mrlr_cvx.mixture.criteria import bic, is_collapsed, noise_level
-from mrlr_cvx.mixture.em import EM, Setting
-from mrlr_cvx.mixture.penalty import Penalty
-from mrlr_cvx.mixture.starts import Start, merges, mirror_split, one_component, splits
+from mrlr_cvx.mixture.em import Setting
+from mrlr_cvx.mixture.nesting import explore_within
+from mrlr_cvx.mixture.pilots import FINISH, TRIAL, Pilot, as_coarse_level, explore, judged
+from mrlr_cvx.mixture.starts import (
+    Start,
+    differ_in_variance,
+    merges,
+    mirror_split,
+    of_wild_rows,
+    one_component,
+    splits,
+    twinnings,
+)
 from mrlr_cvx.mixture.state import State
 from mrlr_cvx.parallel import Stream
 
-# A schedule is (useless variables let in, most steps) in turn. It starts lenient, so that the
-# variables of a rough start can get in, and then raises the penalty.
-Schedule = Sequence[tuple[float, int]]
-_TRIAL: Schedule = [(10.0, 6), (1.5, 4)]
-_FINISH: Schedule = [(10.0, 20), (3.0, 12), (0.3, 12), (1e-3, 8)]
-_N_FINISHED = 3
+_N_FINISHED, _N_WITH_HEAVY_TAILS = 3, 2
 
 
-class Pilot(NamedTuple):
-    collapsed: bool
-    bic: float
-    log_likelihood: float
-    state: State
-
-    @property
-    def rank(self) -> tuple[bool, float]:
-        return self.collapsed, self.bic
-
-
-def default_concavity(curvature: float) -> float:
-    """MCP's usual 3 is for a loss of unit curvature."""
-    return 3.0 / max(curvature, 1.0)
-
-
-def explore(setting: Setting, state: State, schedule: Schedule) -> Pilot:
-    """The best fit along the schedule. The penalty follows the noise, which EM changes."""
-    n_rows, n_features = setting.data.X.shape
-
-    def penalty(state: State, n_false: float) -> Penalty:
-        curvature = float(state.curvatures()[0])
-        lam = noise_level(curvature, len(state.intercept), n_rows, n_features, n_false)
-        return Penalty(state.layout, "mcp", default_concavity(curvature), (lam,))
-
-    em, found = EM(setting, state, penalty(state, 1.0)), []
-    for n_false, n_steps in schedule:
-        for _ in range(n_steps):
-            before = em.posterior.log_likelihoods[0]
-            em.penalty = penalty(em.state, n_false)
-            em.step(0.2)
-            if abs(em.posterior.log_likelihoods[0] - before) * n_rows < 0.1:
-                break
-        fit = em.posterior.log_likelihoods
-        found.append(
-            Pilot(is_collapsed(em.state, n_rows), bic(em.state, fit, n_rows), fit[0], em.state)
-        )
-    return min(found, key=lambda pilot: pilot.rank)
+def _best_first(pilots: Sequence[Pilot]) -> list[int]:
+    return sorted(range(len(pilots)), key=lambda index: pilots[index].rank)
 
 
 class Exploration:
-    """`best[K]` is the best mixture of K components so far, and `log` has a row for each start."""
+    """`best[K]` is the best mixture of K components so far, and `log` has a row for each start.
+
+    `coarse[K]` is the best with light tails. With too few components, heavy tails fit some of the
+    subgroups closely and leave the rest to the tails. Light ones have to merge them into groups,
+    as a coarse level and the next split both need. `hints` are further starts.
+    """
 
     def __init__(
-        self, setting: Setting, n_starts: int, rng: np.random.Generator, stream: Stream
+        self,
+        setting: Setting,
+        n_starts: int,
+        rng: np.random.Generator,
+        stream: Stream,
+        hints: Sequence[State] = (),
     ) -> None:
         self._setting, self._n_starts, self._rng, self._stream = setting, n_starts, rng, stream
+        self._light = replace(setting, noise=setting.noise._replace(light_tails=True))
+        self._hints = hints
+        self.coarse: dict[int, Pilot] = {}
         self.best: dict[int, Pilot] = {}
         self.log: list[dict[str, Any]] = []
+        noises = dict.fromkeys([setting.noise.cautious, setting.noise.lightest])
+        self._try([("empty", one_component(setting.data, noise)) for noise in noises])
 
-    def run(self, most: int) -> None:
-        self._try([("empty", one_component(self._setting.data))])
-        for count in range(2, most + 1):
+    def grow_to(self, most: int) -> None:
+        known = max(self.best)
+        for count in range(known + 1, most + 1):
             self._grow(count)
         # A finer mixture can show what a coarser one missed, and then that can be split afresh.
         improved = [count for count in range(most - 1, 1, -1) if self._shrink(count)]
         for count in range(min(improved, default=most) + 1, most + 1):
             self._grow(count)
 
+    def nest(self, n_groups: int, count: int) -> None:
+        """Search for `count` subgroups again, inside the best mixture of `n_groups`."""
+        starts = [self.best[count].state]
+        if count <= 2 * n_groups:
+            starts.append(self._mirror(n_groups, count)[1])
+        groups = as_coarse_level(self._setting.data, self.coarse[n_groups].state)
+        tasks = [(groups, start) for start in starts if not start.has_twins]
+        for pilot in self._stream(explore_within, self._setting, tasks):
+            self._record("nested", pilot, True, pilot.rank < self.best[count].rank)
+
+    def _pooling(self, state: State, pooled: bool) -> State:
+        if self._setting.noise.variances != "auto":
+            return state
+        return replace(state, noises=(state.noises[0]._replace(pooled=pooled),))
+
+    def _mirror(self, coarser: int, count: int) -> Start:
+        kind, state = mirror_split(self._setting.data, self.coarse[coarser].state, count - coarser)
+        return kind, self._pooling(state, coarser == 1 or state.noises[0].pooled)
+
     def _grow(self, count: int) -> None:
-        data, sizes = self._setting.data, range(1, count // 2 + 1)
-        starts = [mirror_split(data, self.best[count - size].state, size) for size in sizes]
-        self._try(starts + splits(data, self.best[count - 1].state, self._n_starts, self._rng))
+        data = self._setting.data
+        starts = [self._mirror(count - size, count) for size in range(1, count // 2 + 1)]
+        base = self._pooling(self.coarse[count - 1].state, False)
+        starts += of_wild_rows(data, base) + splits(data, base, self._n_starts, self._rng)
+        self._try(starts + [("hint", hint) for hint in self._hints if len(hint.intercept) == count])
 
     def _shrink(self, count: int) -> bool:
-        before = self.best[count].bic
-        self._try(merges(self._setting.data, self.best[count + 1].state, min(2, self._n_starts)))
-        return self.best[count].bic < before - 10.0
+        before = self.coarse[count].support_score
+        self._try(merges(self._setting.data, self.coarse[count + 1].state, min(2, self._n_starts)))
+        return self.coarse[count].support_score < before - 10.0
+
+    def _finish(self, setting: Setting, pilots: list[Pilot], chosen: list[int]) -> None:
+        tasks = [(pilots[index].state, FINISH) for index in chosen]
+        for index, pilot in zip(chosen, self._stream(explore, setting, tasks), strict=True):
+            pilots[index] = min(pilot, pilots[index], key=lambda pilot: pilot.rank)
 
     def _try(self, starts: list[Start]) -> None:
         """A few steps from every start, and many from the most promising."""
-        count = len(starts[0][1].intercept)
-        pilots = list(
-            self._stream(explore, self._setting, [(state, _TRIAL) for _, state in starts])
+        count, lightest = len(starts[0][1].intercept), self._setting.noise.lightest.dof
+        states = [replace(s, noises=(s.noises[0]._replace(dof=lightest),)) for _, s in starts]
+        pilots = list(self._stream(explore, self._light, [(state, TRIAL) for state in states]))
+        chosen = _best_first(pilots)[:_N_FINISHED]
+        self._finish(self._light, pilots, chosen)
+        known = [self.coarse[count]] if count in self.coarse else []
+        self.coarse[count] = min([*known, *pilots], key=lambda pilot: pilot.rank)
+
+        if self._setting.noise.is_robust:
+            pilots = list(self._stream(judged, self._setting, [(pilot.state,) for pilot in pilots]))
+            heavy = [
+                index
+                for index in _best_first(pilots)[:_N_WITH_HEAVY_TAILS]
+                if pilots[index].state.noises[0].dof < lightest
+            ]
+            self._finish(self._setting, pilots, heavy)
+            chosen += heavy
+        before = self.best.get(count)
+        for index, ((kind, _), pilot) in enumerate(zip(starts, pilots, strict=True)):
+            wins = count not in self.best or pilot.rank < self.best[count].rank
+            self._record(kind, pilot, index in chosen, wins)
+        while self.best[count] is not before and self._setting.noise.variances == "auto":
+            before = self.best[count]
+            self._try_twins(count)
+
+    def _try_twins(self, count: int) -> None:
+        """Make two regressions one, if their variances alone account for the two components."""
+        tasks = [
+            (state, FINISH) for state in twinnings(self._setting.data, self.best[count].state, 2)
+        ]
+        for pilot in self._stream(explore, self._setting, tasks):
+            best, pairs = self.best[count], enumerate(pilot.state.regression_of)
+            wins = (pilot.collapsed, pilot.count_score) < (best.collapsed, best.count_score)
+            wins &= any(differ_in_variance(pilot.state, list(pair)) for pair in pairs)
+            self._record("twins", pilot, True, wins)
+
+    def _record(self, kind: str, pilot: Pilot, finished: bool, wins: bool) -> None:
+        count = len(pilot.state.intercept)
+        if wins:
+            self.best[count] = pilot
+            for row in self.log:
+                row["best"] &= row["n_components"] != count
+        self.log.append(
+            {
+                "n_components": count,
+                "kind": kind,
+                "criterion": pilot.support_score,
+                "log_likelihood": pilot.log_likelihood,
+                "n_variables": pilot.n_variables,
+                "collapsed": pilot.collapsed,
+                "finished": finished,
+                "best": wins,
+            }
         )
-        chosen = sorted(range(len(starts)), key=lambda index: pilots[index].rank)[:_N_FINISHED]
-        tasks = [(pilots[index].state, _FINISH) for index in chosen]
-        for index, pilot in zip(chosen, self._stream(explore, self._setting, tasks), strict=True):
-            pilots[index] = min(pilot, pilots[index], key=lambda pilot: pilot.rank)
-        for (kind, _), pilot, index in zip(starts, pilots, range(len(starts)), strict=True):
-            if wins := count not in self.best or pilot.rank < self.best[count].rank:
-                self.best[count] = pilot
-                for row in self.log:
-                    row["best"] &= row["n_components"] != count
-            self.log.append(
-                {
-                    "n_components": count,
-                    "kind": kind,
-                    "bic": pilot.bic,
-                    "log_likelihood": pilot.log_likelihood,
-                    "n_variables": int(pilot.state.coef.any(axis=1).sum()),
-                    "collapsed": pilot.collapsed,
-                    "finished": index in chosen,
-                    "best": wins,
-                }
-            )

@@ -7,6 +7,7 @@ two levels, tier 0 is the paper's (β, α) and tier 1 its γ. A row of `coef` is
 
 from functools import cache
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from mrlr_cvx.kernels.alignment import padded
 
 class Layout:
     def __init__(self, n_components: tuple[int, ...], grouped: bool) -> None:
-        self.n_components = n_components
+        self.n_components, self.grouped = n_components, grouped
         self.level_starts = np.cumsum([0, *n_components])
         self.levels = [slice(*span) for span in pairwise(self.level_starts.tolist())]
         self.n_total = sum(n_components)
@@ -32,12 +33,17 @@ class Layout:
         self.shares = padded(self.adder @ self.adder.T)
         self._members = np.repeat(np.eye(len(self.edges) - 1), np.diff(self.edges), axis=0)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """`shares` is padded for this processor, so another builds its own."""
+        return layout_of, (self.n_components, self.grouped)
+
     def totals(self, coef: Floats) -> Floats:
         """Each component's coefficients."""
         return np.asarray(coef @ self.adder)
 
-    def norms(self, coef: Floats) -> Floats:
-        return np.asarray(np.sqrt(coef**2 @ self._members))
+    def squares(self, coef: Floats) -> Floats:
+        """The squared norm of each group in each row."""
+        return np.asarray(coef**2 @ self._members)
 
     def tiers(self, coef: Floats) -> list[Floats]:
         return np.split(coef, self.tier_edges[1:-1], axis=-1)

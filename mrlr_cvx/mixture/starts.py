@@ -5,6 +5,7 @@ direction in which a component's residuals are really a mixture.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import combinations, cycle, islice
 
@@ -13,24 +14,33 @@ import numpy as np
 from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.mixture.directions import EXPLAINED, mirror_directions, spectral_directions
 from mrlr_cvx.mixture.layout import layout_of
-from mrlr_cvx.mixture.state import State, expectation
+from mrlr_cvx.mixture.noise import Noise
+from mrlr_cvx.mixture.rows import is_tame
+from mrlr_cvx.mixture.state import State, memberships, posterior_of
 from mrlr_cvx.mixture.step import Data
 
 Start = tuple[str, State]
 
 _SPARSITIES = (6, 14, 3)
+_TWINS_VARIANCE_RATIO = 2.0
+_NEW_VARIABLES = 4
 
 
-def one_component(data: Data) -> State:
+def one_component(data: Data, noise: Noise) -> State:
+    """No variables. A robust start has the bulk's variance, and the other that of all rows."""
+    variance = 1.0 if noise.wild_share else np.mean(data.y**2)
     return State(
-        layout_of((1,)), np.zeros((data.n_features, 1)), np.zeros(1), np.ones(1), np.ones(1)
-    )
+        layout_of((1,)), np.zeros((data.n_features, 1)), np.zeros(1), np.ones(1),
+        np.full(1, variance), (noise,), np.arange(1),
+    )  # fmt: skip
 
 
 def _subset(state: State, components: list[int]) -> State:
+    """Twins are let go."""
     return State(
         layout_of((len(components),)), state.coef[:, components], state.intercept[components],
-        state.proportions[components], state.variances[components],
+        state.proportions[components], state.variances[components], state.noises,
+        np.arange(len(components)),
     )  # fmt: skip
 
 
@@ -59,7 +69,8 @@ def _widest_first(state: State) -> Indices:
 
 def _evidence(data: Data, state: State) -> tuple[Floats, Floats]:
     """The standardised residuals, and the responsibilities."""
-    residuals, responsibilities, _ = expectation(state, state.residuals(data.X, data.y))
+    residuals = state.residuals(data.X, data.y)
+    responsibilities = memberships(state, residuals)[0]
     return residuals / np.sqrt(state.variances)[:, None], responsibilities
 
 
@@ -101,6 +112,27 @@ def splits(data: Data, state: State, count: int, rng: np.random.Generator) -> li
     return [next(source) for source in islice(cycle(sources), count)]
 
 
+def of_wild_rows(data: Data, state: State) -> list[Start]:
+    """A new component through the rows that are taken to be wild, which no split would reach."""
+    posterior, k = posterior_of(state, data), int(state.proportions.argmax())
+    rows = (posterior.responsibilities.sum(axis=0) < 0.5) & is_tame(data.y)
+    if rows.sum() < 2 * _NEW_VARIABLES:
+        return []
+    X, residuals = data.X[rows], posterior.residuals[k, rows]
+    likeliest = np.argsort(-np.abs((residuals - residuals.mean()) @ X))[:_NEW_VARIABLES]
+    known, starts = np.flatnonzero(state.coef.any(axis=1)), []
+    for columns in (likeliest, np.union1d(known, likeliest)):
+        Z = np.column_stack([X[:, columns], np.ones(len(X))])
+        change = np.linalg.lstsq(Z, residuals, rcond=None)[0]
+        new = _subset(state, [*range(len(state.intercept)), k])
+        new.coef[columns, -1] += change[:-1]
+        new.intercept[-1] += change[-1]
+        new.variances[-1] += np.mean((residuals - Z @ change) ** 2)
+        new.proportions[:] = [*(state.proportions * (1 - rows.mean())), rows.mean()]
+        starts.append(("wild rows", new))
+    return starts
+
+
 def merges(data: Data, state: State, count: int) -> list[Start]:
     """Starts with one component fewer, merging the pairs whose lines are nearest."""
     residuals, candidates = state.residuals(data.X, data.y), []
@@ -116,3 +148,22 @@ def merges(data: Data, state: State, count: int) -> list[Start]:
         new.proportions[k], new.variances[k] = total, state.variances[pair] @ shares + between
         candidates.append((total * between, new))
     return [("merge", new) for _, new in sorted(candidates, key=lambda item: item[0])[:count]]
+
+
+def differ_in_variance(state: State, pair: list[int]) -> bool:
+    return bool(state.variances[pair].max() > _TWINS_VARIANCE_RATIO * state.variances[pair].min())
+
+
+def twinnings(data: Data, state: State, count: int) -> list[State]:
+    """Starts in which two regressions with unlike variances are one, the nearest pairs first."""
+    residuals, candidates = state.residuals(data.X, data.y), []
+    for pair in map(list, combinations(np.unique(state.regression_of), 2)):
+        if differ_in_variance(state, pair):
+            rest, kept = sorted(pair, key=lambda k: state.proportions[k] / state.variances[k])
+            distance = (
+                np.mean((residuals[rest] - residuals[kept]) ** 2) / state.variances[pair].max()
+            )
+            regression_of = np.where(state.regression_of == rest, kept, state.regression_of)
+            candidates.append((distance, replace(state, regression_of=regression_of)))
+    nearest = sorted(candidates, key=lambda item: item[0])[:count]
+    return [new.with_equal_twins() for _, new in nearest]

@@ -10,6 +10,7 @@ from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.design.storage import DenseDesign
 from mrlr_cvx.losses.components import ComponentSquares
 from mrlr_cvx.mixture.layout import Layout
+from mrlr_cvx.mixture.variables import Variables
 from mrlr_cvx.penalties.base import Called
 from mrlr_cvx.penalties.tiers import Tiers, tiers_on, tiers_value
 from mrlr_cvx.solver.point import Point
@@ -21,12 +22,17 @@ _MAX_ITER = 20_000
 class Data:
     """Only the given X and y are pickled. Each process lays them out for its own processor."""
 
-    def __init__(self, X: Floats, y: Floats) -> None:
+    def __init__(self, X: Floats, y: Floats, variables: Variables | None = None) -> None:
         self._given_X, self.y = X, y
         self.n_rows, self.n_features = X.shape
+        self.variables = variables or Variables.plain(self.n_features)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Data, (self._given_X, self.y)
+        return Data, (self._given_X, self.y, self.variables)
+
+    def rows(self, chosen: Indices) -> "Data":
+        """These rows. They are given this X's standardised columns, and standardise them again."""
+        return Data(self.X[chosen], self.y[chosen], self.variables)
 
     @cached_property
     def design(self) -> DenseDesign:
@@ -52,13 +58,16 @@ class ConvexPenalty:
     thresholds: Floats
     parents: Indices | None = None
     ties: Floats | None = None
+    variable_of: Indices | None = None  # Rows of one variable share their norms.
 
     @cached_property
     def tiers(self) -> Tiers:
         edges, thresholds = self.layout.edges, self.thresholds
+        owners = np.arange(len(thresholds)) if self.variable_of is None else self.variable_of
         if self.parents is None or self.ties is None:
-            return Tiers(edges, thresholds, 0, edges[:0], np.zeros((len(thresholds), 0)))
-        return Tiers(edges, thresholds, self.layout.n_components[0], self.parents, self.ties)
+            return Tiers(edges, owners, thresholds, 0, edges[:0], np.zeros((len(thresholds), 0)))
+        n_parents = self.layout.n_components[0]
+        return Tiers(edges, owners, thresholds, n_parents, self.parents, self.ties)
 
     def value(self, coef: Floats) -> float:
         return tiers_value(self.tiers, np.ascontiguousarray(coef))

@@ -45,19 +45,32 @@ def _tie_to_parent(
 
 
 @inline
-def _group_norm(edges: Indices, group: int, rows: Floats, j: int) -> float:
+def _variables_end(variable_of: Indices, start: int) -> int:
+    end = start + 1
+    while end < len(variable_of) and variable_of[end] == variable_of[start]:
+        end += 1
+    return end
+
+
+@inline
+def _group_norm(edges: Indices, group: int, rows: Floats, start: int, end: int) -> float:
     squares = 0.0
-    for k in range(edges[group], edges[group + 1]):
-        squares += rows[j, k] ** 2
+    for j in range(start, end):
+        for k in range(edges[group], edges[group + 1]):
+            squares += rows[j, k] ** 2
     return math.sqrt(squares)
 
 
 @with_methods
 class Tiers(NamedTuple):
     """Σⱼ Σ_g thresholds[j, g] ‖βⱼ[edges[g] : edges[g + 1]]‖₂, and the MDSP terms, if any:
-    Σⱼ Σₖ ties[j, k] |βⱼ[parents[k]] − βⱼ[n_parents + k]|, which lie inside the first group."""
+    Σⱼ Σₖ ties[j, k] |βⱼ[parents[k]] − βⱼ[n_parents + k]|, which lie inside the first group.
+
+    Neighbouring rows with the same `variable_of` share their norms, at the first one's thresholds.
+    """
 
     edges: Indices
+    variable_of: Indices
     thresholds: Floats
     n_parents: int
     parents: Indices
@@ -67,24 +80,34 @@ class Tiers(NamedTuple):
         for j in range(len(self.thresholds)):
             for parent in range(self.n_parents):
                 _tie_to_parent(rows[j], parent, self.n_parents, self.parents, self.ties[j], step)
+        start = 0
+        while start < len(self.thresholds):
+            end = _variables_end(self.variable_of, start)
             for group in range(len(self.edges) - 1):
-                norm = _group_norm(self.edges, group, rows, j)
-                factor = lemma_1_factor(norm, step * self.thresholds[j, group])
-                for k in range(self.edges[group], self.edges[group + 1]):
-                    rows[j, k] = factor * rows[j, k] + 0.0
+                norm = _group_norm(self.edges, group, rows, start, end)
+                factor = lemma_1_factor(norm, step * self.thresholds[start, group])
+                for j in range(start, end):
+                    for k in range(self.edges[group], self.edges[group + 1]):
+                        rows[j, k] = factor * rows[j, k] + 0.0
+            start = end
 
 
 def tiers_on(tiers: Tiers, features: Indices) -> Tiers:
     thresholds, ties = tiers.thresholds.take(features, axis=0), tiers.ties.take(features, axis=0)
-    return Tiers(tiers.edges, thresholds, tiers.n_parents, tiers.parents, ties)
+    variable_of = tiers.variable_of.take(features)
+    return Tiers(tiers.edges, variable_of, thresholds, tiers.n_parents, tiers.parents, ties)
 
 
 @kernel
 def tiers_value(tiers: Tiers, rows: Floats) -> float:
-    value = 0.0
-    for j in range(len(tiers.thresholds)):
+    value, start = 0.0, 0
+    while start < len(tiers.thresholds):
+        end = _variables_end(tiers.variable_of, start)
         for group in range(len(tiers.edges) - 1):
-            value += tiers.thresholds[j, group] * _group_norm(tiers.edges, group, rows, j)
+            norm = _group_norm(tiers.edges, group, rows, start, end)
+            value += tiers.thresholds[start, group] * norm
+        start = end
+    for j in range(len(tiers.thresholds)):
         for k in range(len(tiers.parents)):
             value += tiers.ties[j, k] * abs(
                 rows[j, tiers.parents[k]] - rows[j, tiers.n_parents + k]
