@@ -1,5 +1,6 @@
 """The nested mixture against mixtures fitted a level at a time, on this project's own designs."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
@@ -22,11 +23,16 @@ from mrlr_cvx.studies.runner import Cell, markdown, timed
 # The report's files, and how each starts.
 REPORT = {"results.csv": rb"design,replicate,seed,", "tables.md": rb"\| design \| level \|"}
 
+# The paper's model: Gaussian noise, and a variance for each component.
+_PLAIN: dict[str, Any] = {"noise": "gaussian", "variances": "separate"}
+
 Level = tuple[Floats, Indices]  # The coefficients, and each row's component.
 
 
 def _fit(X: Floats, y: Floats, counts: Sequence[int], **options: Any) -> list[Level]:
-    model = NestedMixtureRegression(counts, verbose=False, **options).fit(X, y)
+    with warnings.catch_warnings():  # The counts are the true ones, whatever the data prefer.
+        warnings.filterwarnings("ignore", "The data prefer fewer")
+        model = NestedMixtureRegression(counts, verbose=False, **options).fit(X, y)
     return list(zip(model.coef_, model.assign(X, y), strict=True))
 
 
@@ -56,10 +62,12 @@ def _sequentially(drawn: MixtureSample) -> list[Level]:
 
 METHODS: dict[str, Callable[[MixtureSample], list[Level]]] = {
     "nested": _together,
-    "nested-MDSP": partial(_together, mdsp=True),
-    "S-FMR": partial(_separately, penalty="lasso", grouped=False),
-    "G-FMR": partial(_separately, penalty="lasso"),
-    "MG-FMR": _separately,
+    "separate": _separately,
+    "nested-plain": partial(_together, **_PLAIN, mdsp=False),
+    "nested-MDSP": partial(_together, **_PLAIN, mdsp=True),
+    "S-FMR": partial(_separately, **_PLAIN, penalty="lasso", grouped=False),
+    "G-FMR": partial(_separately, **_PLAIN, penalty="lasso"),
+    "MG-FMR": partial(_separately, **_PLAIN),
     "sequential": _sequentially,
 }
 
