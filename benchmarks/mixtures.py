@@ -22,7 +22,7 @@ from mrlr_cvx.mixture import simulate
 
 
 def fit(drawn):
-    return NestedMixtureRegression(verbose=False).fit(drawn.X, drawn.y)
+    return NestedMixtureRegression((2, 4), verbose=False).fit(drawn.X, drawn.y)
 
 
 def beside_flexmix(rscript):
