@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 from mrlr_cvx import NestedMixtureRegression
 from mrlr_cvx.cli import main
+from mrlr_cvx.mixture.encoding import Encoding
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +54,11 @@ def test_new_rows_are_coded_as_the_training_rows_were(table, model):
         model.predict(X.assign(site="liver"))
     with pytest.raises(ValueError, match="feature names"):
         model.predict(X.drop(columns="age"))
+
+
+def test_spellings_that_look_the_same_are_one_value():
+    values = ["Zürich west", "Zu\u0308rich west", "Zürich\u00a0west ", "Bern", "Bern"]
+    assert Encoding(pd.DataFrame({"site": values})).values == {0: ["Zürich west", "Bern"]}
 
 
 def test_indicators_through_clarabel(table):

@@ -37,7 +37,8 @@ def _labels(column: pd.Series) -> pd.Series:
             f"Row {column.index[labels.isna().argmax()]} has no value in the column "
             f"{column.name!r}. Write one there, such as 'unknown', or remove the row."
         )
-    return labels
+    # Spellings that look the same, such as with a no-break space, are one value.
+    return labels.str.normalize("NFKC").str.split().str.join(" ")
 
 
 def _values(column: pd.Series) -> list[str]:
