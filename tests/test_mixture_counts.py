@@ -124,6 +124,14 @@ def test_groups_guide_the_search_for_subgroups_in_few_rows():
     assert with_groups > alone + 0.05
 
 
+def test_groups_remain_when_their_subgroups_effects_do_not_quite_cancel():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 2))
+    slopes = np.column_stack([rng.choice([-4, 4], 1000), rng.choice([-0.6, 1.0], 1000)])
+    model = quick().fit(X, (X * slopes).sum(axis=1) + 0.1 * rng.normal(size=1000))
+    assert model.n_components_ == (2, 4)
+
+
 def test_rows_that_are_equal_by_chance_are_no_copies():
     rng = np.random.default_rng(0)
     X = rng.integers(2, size=(301, 2)).astype(float)

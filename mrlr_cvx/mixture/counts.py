@@ -7,16 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mrlr_cvx.arrays import Floats
 from mrlr_cvx.mixture.em import Setting
 from mrlr_cvx.mixture.pilots import Pilot
 from mrlr_cvx.mixture.rival import Rival, best_rival
 from mrlr_cvx.mixture.rows import is_tame
-from mrlr_cvx.mixture.state import posterior_of
+from mrlr_cvx.mixture.state import State, posterior_of
 
 # A regression with a smaller share of the rows, not counting wild ones, is a few stray rows.
 _LEAST_SHARE = 0.025
 # Each further regression has to win by this much: odds of about 150 to 1.
 _MARGIN = 10.0
+# Weak effects seldom cancel exactly in a group, and with many rows what is left is selected.
+# Under this share of the subgroups' effect, the groups are taken to lack it.
+_FAINT = 1 / 3
 
 
 class Evidence(NamedTuple):
@@ -98,12 +102,16 @@ def counts_among(
 
 
 def natural_counts(evidence: Mapping[int, Evidence], coarse: Mapping[int, Pilot]) -> list[int]:
-    """Groups and subgroups: equal counts, unless a coarser mixture does with fewer variables."""
+    """Groups and subgroups: equal counts, unless a coarser mixture lacks some of the effects."""
+
+    def sizes(state: State) -> Floats:
+        return np.asarray(np.sqrt(state.coef**2 @ state.proportions))
+
     finest = preferred_count(evidence)
-    used = evidence[finest].pilot.state.coef.any(axis=1)
+    faint = _FAINT * sizes(evidence[finest].pilot.state)
     allowed = [
         count
         for count in range(2, finest)
-        if not coarse[count].state.coef[used].any(axis=1).all() and _gain(coarse, count) > (True, 0)
+        if (sizes(coarse[count].state) < faint).any() and _gain(coarse, count) > (True, 0)
     ]
     return [likeliest_groups(allowed, coarse) or finest, finest]
