@@ -8,7 +8,7 @@ import numpy as np
 
 from mrlr_cvx.mixture.em import Setting
 from mrlr_cvx.mixture.nesting import explore_within
-from mrlr_cvx.mixture.pilots import FINISH, TRIAL, Pilot, as_coarse_level, explore, judged
+from mrlr_cvx.mixture.pilots import FINISH, TRIAL, Pilot, Schedule, as_coarse_level, explore, judged
 from mrlr_cvx.mixture.starts import (
     Start,
     differ_in_variance,
@@ -46,7 +46,6 @@ class Exploration:
         hints: Sequence[State] = (),
     ) -> None:
         self._setting, self._n_starts, self._rng, self._stream = setting, n_starts, rng, stream
-        self._light = replace(setting, noise=setting.noise._replace(light_tails=True))
         self._hints = hints
         self.coarse: dict[int, Pilot] = {}
         self.best: dict[int, Pilot] = {}
@@ -94,18 +93,22 @@ class Exploration:
         self._try(merges(self._setting.data, self.coarse[count + 1].state, min(2, self._n_starts)))
         return self.coarse[count].support_score < before - 10.0
 
-    def _finish(self, setting: Setting, pilots: list[Pilot], chosen: list[int]) -> None:
-        tasks = [(pilots[index].state, FINISH) for index in chosen]
-        for index, pilot in zip(chosen, self._stream(explore, setting, tasks), strict=True):
+    def _explore(self, states: list[State], schedule: Schedule, light_tails: bool) -> list[Pilot]:
+        tasks = [(state, schedule, light_tails) for state in states]
+        return list(self._stream(explore, self._setting, tasks))
+
+    def _finish(self, pilots: list[Pilot], chosen: list[int], light_tails: bool) -> None:
+        finished = self._explore([pilots[index].state for index in chosen], FINISH, light_tails)
+        for index, pilot in zip(chosen, finished, strict=True):
             pilots[index] = min(pilot, pilots[index], key=lambda pilot: pilot.rank)
 
     def _try(self, starts: list[Start]) -> None:
         """A few steps from every start, and many from the most promising."""
         count, lightest = len(starts[0][1].intercept), self._setting.noise.lightest.dof
         states = [replace(s, noises=(s.noises[0]._replace(dof=lightest),)) for _, s in starts]
-        pilots = list(self._stream(explore, self._light, [(state, TRIAL) for state in states]))
+        pilots = self._explore(states, TRIAL, light_tails=True)
         chosen = _best_first(pilots)[:_N_FINISHED]
-        self._finish(self._light, pilots, chosen)
+        self._finish(pilots, chosen, light_tails=True)
         known = [self.coarse[count]] if count in self.coarse else []
         self.coarse[count] = min([*known, *pilots], key=lambda pilot: pilot.rank)
 
@@ -116,7 +119,7 @@ class Exploration:
                 for index in _best_first(pilots)[:_N_WITH_HEAVY_TAILS]
                 if pilots[index].state.noises[0].dof < lightest
             ]
-            self._finish(self._setting, pilots, heavy)
+            self._finish(pilots, heavy, light_tails=False)
             chosen += heavy
         before = self.best.get(count)
         for index, ((kind, _), pilot) in enumerate(zip(starts, pilots, strict=True)):
@@ -128,10 +131,8 @@ class Exploration:
 
     def _try_twins(self, count: int) -> None:
         """Make two regressions one, if their variances alone account for the two components."""
-        tasks = [
-            (state, FINISH) for state in twinnings(self._setting.data, self.best[count].state, 2)
-        ]
-        for pilot in self._stream(explore, self._setting, tasks):
+        starts = twinnings(self._setting.data, self.best[count].state, 2)
+        for pilot in self._explore(starts, FINISH, light_tails=False):
             best, pairs = self.best[count], enumerate(pilot.state.regression_of)
             wins = (pilot.collapsed, pilot.count_score) < (best.collapsed, best.count_score)
             wins &= any(differ_in_variance(pilot.state, list(pair)) for pair in pairs)

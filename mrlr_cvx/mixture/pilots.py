@@ -85,8 +85,9 @@ def follow(
     return em.state
 
 
-def explore(setting: Setting, state: State, schedule: Schedule) -> Pilot:
+def explore(setting: Setting, state: State, schedule: Schedule, light_tails: bool) -> Pilot:
     """The best fit along the schedule."""
+    setting = replace(setting, noise=setting.noise._replace(light_tails=light_tails))
     n_rows, variables = setting.data.n_rows, setting.data.variables
 
     def penalty(state: State, n_false: float) -> Penalty:
