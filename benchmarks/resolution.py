@@ -109,8 +109,11 @@ def spiked(data, columns, large, seed):
     return in_pair, int(reported.str.startswith("decoy").sum()), len(reported)
 
 
-def held_out(data, columns, seed, fold, **options):
-    is_test = np.random.default_rng(seed).permutation(len(data)) % 4 == fold
+def held_out(data, columns, seed, fold, stratified=False, **options):
+    places = np.random.default_rng(seed).permutation(len(data))
+    if stratified:  # Then a type of two cells is never all held out.
+        places = np.lexsort((places, data.obs["cell_type"].cat.codes)).argsort()
+    is_test = places % 4 == fold
     model = fit(data[~is_test].copy(), columns, random_state=seed, **options)
     return model.annotate(data[is_test].copy())["fine_label"].astype(str)
 
@@ -135,7 +138,9 @@ def real_cells(arguments):
         print(f"  Jaccard: seeds {overlap(*made[:2]):.2f}, halves {overlap(*made[2:]):.2f}")
 
         variants = {"default": {}, "the paper's": PAPER}
-        variants |= {"30 genes": {"max_genes": 30}} if tissue == "pancreas" else {}
+        if tissue == "pancreas":
+            variants["30 genes"] = {"max_genes": 30}
+            variants["30 genes, stratified"] = {"max_genes": 30, "stratified": True}
         for name, options in variants.items():
             tasks = (delayed(timed)(held_out, data, columns, seed, k, **options) for k in range(4))
             folds, seconds = zip(*run(tasks), strict=True)
