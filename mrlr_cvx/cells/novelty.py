@@ -36,6 +36,12 @@ class Usual(NamedTuple):
     limit: float
 
 
+def _markers(excess: Floats) -> Floats:
+    """Weights on the genes that are higher, scaled so that the whole excess scores 1."""
+    higher = np.maximum(excess, 0.0)
+    return np.asarray(higher**2 / np.maximum((higher**3).sum(axis=-1, keepdims=True), 1e-12))
+
+
 class Space:
     """A cell's point is x @ projection: its place among the classes, then each one's markers."""
 
@@ -56,9 +62,8 @@ class Space:
         self._lean[:, :count] = noise[:, None] * left[:, :count] / np.maximum(lengths[:count], 1e-9)
         self._whitening = cache(self._whitening_of)
 
-        # Scaled so that a class's own mean scores 1 more than the average class does.
-        higher = np.maximum(moments.means - centre, 0.0) * is_log
-        markers = higher**2 / np.maximum((higher**3).sum(axis=1, keepdims=True), 1e-12)
+        self._means, self._is_log = moments.means, is_log
+        markers = _markers(moments.means - centre) * is_log
         self._full = np.einsum("kj,kj->k", markers, moments.means)
         variance = np.einsum("kj,kj->k", markers**2, self._variances)
         variance += ((moments.factors @ markers.T) ** 2).sum(axis=0)
@@ -88,6 +93,12 @@ class Space:
         """Over 1 for a cell that is novel by that alone, and otherwise 0."""
         excess = self._lacking(points, classes) / self._may_lack[classes]
         return np.where(excess > 1, excess, 0.0)
+
+    def lack_of_set_markers(self, X: Any, members: Indices) -> Floats:
+        """Over 1 for a cell that lacks the genes that are high in every class of the set."""
+        shared = self._means[members].min(axis=0)
+        markers = _markers(shared - np.delete(self._means, members, axis=0).mean(axis=0))
+        return np.asarray(self._is_log * (markers @ shared - X @ markers) / _MAY_LACK)
 
     def distances(self, points: Floats, classes: Indices, are_new: bool = True) -> Floats:
         found, centres = np.empty(len(points)), self._centres - are_new * self._lean

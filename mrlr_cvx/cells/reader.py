@@ -73,16 +73,17 @@ class Reader:
         z, points = self._scorer.and_products(X, self._space.projection)
         z[~allowed] = -np.inf
         classes = z.argmax(axis=1)
-        novelty = self._space.distances(points, classes) / self._limits[classes]
+        space, limits = self._space, self._limits
+        distances = space.distances(points, classes) / limits[classes]
+        novelty = np.maximum(distances, space.lack_of_markers(points, classes))
         in_set, is_novel = novelty.copy(), novelty > least_novelty
         for k in np.unique(classes[is_novel]).tolist():
-            rows: Mask = is_novel & (classes == k)
+            rows = np.flatnonzero(is_novel & (classes == k))
             in_set[rows] = np.inf
             if len(members := largest_sets[k]):
-                distances = self._space.distances_from_set(points[rows], k, members)
-                in_set[rows] = distances / self._limits[k]
-        lack = self._space.lack_of_markers(points, classes)
-        return Scores(z, np.maximum(novelty, lack), np.maximum(in_set, lack))
+                distances = space.distances_from_set(points[rows], k, members) / limits[k]
+                in_set[rows] = np.maximum(distances, space.lack_of_set_markers(X[rows], members))
+        return Scores(z, novelty, in_set)
 
     @cached_property
     def _full_accuracy(self) -> float:
