@@ -17,7 +17,8 @@ from scipy.special import log_softmax
 from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.cells.moments import Moments
 
-_RIDGES = (0.25, 1.0, 4.0)
+# The simulation shifts each gene apart from the others, and so would settle for too little ridge.
+_RIDGES = (2.0, 8.0, 32.0)
 # The simulated protocol: the standard deviation of each gene's log change, of a cell's log depth,
 # and a factor on the spread inside a class.
 _GENE_SHIFT, _DEPTH_SHIFT, _NOISE = 0.7, 0.5, 1.6
