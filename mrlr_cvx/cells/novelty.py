@@ -19,7 +19,7 @@ from mrlr_cvx.cells.moments import Moments
 _FEWEST_DIRECTIONS, _MOST_DIRECTIONS = 3, 50
 # Added to the variance of log expression, so that a gene that is seldom seen does not weigh most.
 _LOG_NOISE = 0.3
-_KNOWN_SHARE, _NORMAL_TAIL = 0.965, 0.01
+_KNOWN_SHARE, _NORMAL_TAIL = 0.97, 0.01
 # A cell may lack this share of its class's markers, or this many standard deviations if more.
 _MAY_LACK, _MAY_LACK_SDS = 0.9, 3.0
 # Another study's cells all lie further out. The limit grows with them, by at most this factor.
