@@ -104,7 +104,9 @@ class Preparation:
         judged = contrasts[:, (contrasts > 0).all(axis=0)]
         if not judged.size:
             return scales[0]
-        usual = min(self._recipe.typical.contrast, 1.0) if self._recipe.typical.n_detected else 1.0
+        # A reference of logs may itself have a guessed base, which the query then has to share.
+        typical = self._recipe.typical
+        usual = typical.contrast if self._recipe.kind == "log" and typical.n_detected else 1.0
         nearest = scales[int(np.abs(np.median(np.log(judged / usual), axis=1)).argmin())]
         return nearest._replace(
             reason=f"nearest to the reference; else give {option('--log-base')}"
