@@ -12,6 +12,7 @@ from mrlr_cvx.tuning.reweighting import Factors
 
 # A path stops when this many points in a row are this much above its best deviance.
 RISING_POINTS, _RISE = 3, 0.02
+_ROUGH_TOL = 1e-2
 
 
 class Score(NamedTuple):
@@ -80,6 +81,10 @@ def fit_point(
     if factors is None:
         return solver.fit_and_polish(gamma)
     _start_from_earlier_round(solver, problem, factors, gamma)
+    if solver.tol < _ROUGH_TOL:  # Most of the earlier rows drop out, and need not be carried along.
+        solver.tol = _ROUGH_TOL
+        solver.fit(gamma)
+        solver.tol = stopping[0]
     return factors.widened(solver.fit_and_polish(gamma))
 
 
