@@ -34,6 +34,10 @@ class Match(NamedTuple):
     def gather(self, block: Any) -> Any:
         """The query's CSR rows with the model's columns. A gene listed twice has two entries."""
         columns = self.target[block.indices]
+        if (self.target >= 0).all():
+            return sparse.csr_array(
+                (block.data.copy(), columns, block.indptr.copy()), (block.shape[0], self.n_genes)
+            )
         kept = np.flatnonzero(columns >= 0)
         entries = (block.data[kept], columns[kept], kept.searchsorted(block.indptr))
         return sparse.csr_array(entries, (block.shape[0], self.n_genes))

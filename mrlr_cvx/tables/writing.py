@@ -10,6 +10,8 @@ from pandas.api.types import is_numeric_dtype
 from mrlr_cvx.files import PathLike, Recogniser, atomically
 from mrlr_cvx.tables.parsing import read_lines
 
+_FORMULA_STARTS = frozenset("=+-@\t\r\n")
+
 
 def readable(table: pd.DataFrame) -> pd.DataFrame:
     """The table with each tuple of names joined into one text."""
@@ -23,7 +25,7 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
 
 def _as_text(value: Any) -> Any:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    runs = isinstance(value, str) and value.lstrip(" ")[:1] in set("=+-@\t\r\n")
+    runs = isinstance(value, str) and value.lstrip(" ")[:1] in _FORMULA_STARTS
     return f"'{value}" if runs else value
 
 
