@@ -1,4 +1,4 @@
-"""Annotation of the Zheng set: beside CellTypist, on another study, and with coarse labels."""
+"""Annotation of the Zheng set: beside CellTypist, and with coarse labels."""
 
 import argparse
 import os
@@ -17,7 +17,6 @@ from threadpoolctl import threadpool_limits
 from mrlr_cvx import cells
 
 COLUMNS = ["lineage", "subpop", "subset", "cell_type"]
-BROAD = {"B": "B cell", "T": "T cell", "NK": "NK cell", "Mono": "CD14+"}
 
 
 def fit(data, **options):
@@ -44,17 +43,6 @@ def celltypist(python, train, test):
         command = [python, HERE / "peers" / "celltypist_fit.py", folder]
         environment = os.environ | ONE_THREAD | {"CELLTYPIST_FOLDER": folder}
         subprocess.run(command, env=environment, check=True, stderr=subprocess.DEVNULL)
-
-
-def another_study(model, reference, query, **options):
-    try:
-        labels = model.annotate(query)
-    except cells.LowCoverageError as error:
-        print(error)
-        labels = fit(reference, genes_of=query, n_jobs=-1, **options).annotate(query)
-    for theirs, ours in BROAD.items():
-        right = labels["subpop"][query.obs["broad"] == theirs] == ours
-        print(f"pbmc3k {options} {theirs}: {right.mean():.3f}")
 
 
 def within_one_study(data):
@@ -93,12 +81,11 @@ if __name__ == "__main__":
     held_out = np.arange(len(zheng)) % 4 == 0
     train, test = zheng[~held_out].copy(), zheng[held_out].copy()
     fit(train[::4], gammas=4, lams=2, cv=2)  # Loads the compiled kernels.
-    model = accuracy(train, test)
+    accuracy(train, test)
     if arguments.celltypist:
         celltypist(arguments.celltypist, train, test)
-    accuracy(train, test, screen="variable")
+    accuracy(train, test, screen="variable", reweight=0, rule="min")
+    accuracy(train, test, target_sum=1e4, reweight=0, rule="min")
     pbmc3k = anndata.read_h5ad(arguments.data / "pbmc3k.h5ad")
     within_one_study(pbmc3k)
-    another_study(model, zheng, pbmc3k)
-    another_study(accuracy(train, test, target_sum=1e4), zheng, pbmc3k, target_sum=1e4)
     coarse_labels(train, test)

@@ -80,7 +80,9 @@ def grid():
     for n_jobs in (1, 2):  # Loads the compiled kernels.
         MultiresolutionClassifier(data.sets, 0.002, n_jobs=n_jobs).fit(data.X, data.y)
     for name, cv in [("five folds", 5), ("one split", one_split)]:
-        model = MultiresolutionClassifierCV(data.sets, gammas=100, cv=cv, verbose=False)
+        model = MultiresolutionClassifierCV(
+            data.sets, gammas=100, cv=cv, reweight=0, false_split_rate=None, verbose=False
+        )
         compare_workers(f"100 × 5 grid, {name}", model, data)
 
 
