@@ -53,6 +53,7 @@ def time_commands(size):
         times = {
             "fit": run("fit cells.h5ad --labels group type --jobs 1 --out model.npz"),
             "annotate": run("annotate model.npz cells.h5ad --out labels.csv"),
+            "evaluate": run("evaluate model.npz cells.h5ad --labels type"),
             "explain": run("explain model.npz"),
             "mixture": run("mixture table.csv --response y --out groups"),
             "check write": run(f"check write problems.json --count {count}"),
