@@ -12,7 +12,7 @@ from scipy.stats import rankdata
 from sklearn.utils.extmath import randomized_svd
 
 from mrlr_cvx.arrays import Floats, Indices, Mask
-from mrlr_cvx.cells.profiles import class_means
+from mrlr_cvx.cells.profiles import class_means, class_variances
 
 _N_KEPT, _N_READ, _N_FACTORS, _MOST_CELLS = 5000, 1000, 20, 3000
 # A class's variances are drawn towards the pooled ones, as if by this many more cells.
@@ -104,10 +104,7 @@ def measure(X: Any, classes: Indices, selected: Indices, with_others: bool) -> M
         best = np.argsort(ranks, kind="stable")[:_N_KEPT]
         genes = np.concatenate([selected, best[~np.isin(best, selected) & (by_cell[best] > 0)]])
     X, means = X[:, genes], means[:, genes]
-    if sparse.issparse(X):
-        variances = np.maximum(class_means(X.power(2), classes) - means**2, 0.0)
-    else:
-        variances = class_means((X - means[classes]) ** 2, classes)
+    variances = class_variances(X, classes, means)
     moments = Moments(genes, sizes, means, variances, np.zeros((0, len(genes))))
     units = np.ones(len(genes)) if with_others else np.sqrt(moments.pooled)
     factors = _factors(X, classes, moments, units)

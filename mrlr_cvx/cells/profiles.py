@@ -21,6 +21,12 @@ def class_means(X: Any, classes: Indices, factors: Floats | float = 1.0) -> Floa
     return np.asarray(means.toarray() if sparse.issparse(means) else means)
 
 
+def class_variances(X: Any, classes: Indices, means: Floats) -> Floats:
+    if sparse.issparse(X):
+        return np.asarray(np.maximum(class_means(X.power(2), classes) - means**2, 0.0))
+    return class_means((X - means[classes]) ** 2, classes)
+
+
 def _row_means(block: Any, values: Floats) -> Floats:
     """Of `values`, which has an entry for each that the block stores."""
     sums = sparse.csr_array((values, block.indices, block.indptr), block.shape).sum(axis=1)
