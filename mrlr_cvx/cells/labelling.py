@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from mrlr_cvx.arrays import Floats, Indices, Mask
+from mrlr_cvx.cells.names import positions_in
 from mrlr_cvx.messages import suggestion
 
 UNASSIGNED = "Unassigned"
@@ -45,9 +46,9 @@ class Labeller:
         is_open, rows = np.ones((len(P), len(self.names)), dtype=bool), np.flatnonzero(is_novel)
         only = np.where(fits_set[rows], self._largest[P[rows].argmax(axis=1)], -1)
         if known is not None:
-            given = pd.Index(self.names).drop_duplicates().get_indexer(known.iloc[rows])
-            first = np.flatnonzero(~pd.Index(self.names).duplicated())
-            only = np.where(given >= 0, first[given], only)
+            offered = np.ones(len(self.names), dtype=bool)
+            given = positions_in(pd.Index(self.names), pd.Index(known.iloc[rows]), offered)
+            only = np.where(given >= 0, given, only)
         is_open[rows] = only[:, None] == np.arange(len(self.names))
         return is_open
 
