@@ -16,6 +16,7 @@ from timing import seconds
 
 import mrlr_cvx
 from mrlr_cvx import MultiresolutionClassifier, MultiresolutionClassifierCV, cells
+from mrlr_cvx.design.selection import CalledSmooth
 from mrlr_cvx.kernels.alignment import padded, padded_width
 from mrlr_cvx.problems import make_problem
 
@@ -36,7 +37,8 @@ def gradient():
             problem = make_problem(rng.normal(size=(8000, 500)), np.arange(8000) % n_classes, [])
             X = problem.design.select(np.arange(500), dtype)
             point = padded(np.full((501, n_classes), 0.01), width=padded_width(n_classes, "f4"))
-            taken = seconds(problem.loss.smooth(X, point).gradient, point, point.copy(), repeats=20)
+            smooth = CalledSmooth(problem.loss.smooth(X, point))
+            taken = seconds(smooth.gradient, point, point.copy(), repeats=20)
             rate = 4 * 8000 * 500 * n_classes / taken
             print(dtype.__name__, f"K = {n_classes}: {rate / 1e9:.0f} GFLOP/s, {rate / peak:.0%}")
 

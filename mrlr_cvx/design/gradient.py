@@ -29,6 +29,8 @@ class Columns(NamedTuple):
     coef: Floats
     sums: Floats
     z: Floats
+    n_blocks: int
+    blocks_per_sum: int
 
 
 @with_methods
@@ -40,7 +42,16 @@ class Composition(NamedTuple):
     centring: Floats
 
     def gradient(self, point: Floats, out: Floats) -> None:
-        gradient(self.X, self.loss, self.centring, point, out)
+        """out = ∇ loss at `point`. Each block gives both products while it is in the cache."""
+        X, loss, centring = self
+        _to_raw_coefficients(X, centring, point)
+        for first in range(0, X.n_blocks, X.blocks_per_sum):
+            for block in range(first, min(first + X.blocks_per_sum, X.n_blocks)):
+                X.matrix.multiply(block, X.coef, X.z)
+                loss.differentiate(block, X.z)
+                _add_block(X, block)
+            _move_sums(X, out, first == 0)
+        _apply_chain_rule(X, centring, out)
 
 
 def standardised(
@@ -49,7 +60,9 @@ def standardised(
     n_rows = len(centre) + 1
     scratch = aligned_zeros((2 * n_rows + TILE, padded_width(n_outputs, dtype)), dtype)
     coef, sums, z = scratch[:n_rows], scratch[n_rows:-TILE], scratch[-TILE:]
-    return Columns(matrix, centre, inverse_scale, coef, sums, z)
+    n_blocks = matrix.n_blocks
+    blocks_per_sum = 1 + _TERMS_PER_SUM * n_rows * n_blocks // (1 + matrix.n_stored)
+    return Columns(matrix, centre, inverse_scale, coef, sums, z, n_blocks, blocks_per_sum)
 
 
 @inline
@@ -99,27 +112,15 @@ def _apply_chain_rule(X: Columns, centring: Floats, slope: Floats) -> None:
 
 
 @kernel
-def gradient(X: Columns, loss: Derivative, centring: Floats, point: Floats, out: Floats) -> None:
-    """out = ∇ loss at `point`, in the coordinates of `centring`.
-
-    Each block gives both products while it is in the cache.
-    """
-    _to_raw_coefficients(X, centring, point)
-    n_blocks = X.matrix.n_blocks()
-    stride = 1 + _TERMS_PER_SUM * len(point) * n_blocks // (1 + X.matrix.n_stored())
-    for first in range(0, n_blocks, stride):
-        for block in range(first, min(first + stride, n_blocks)):
-            X.matrix.multiply(block, X.coef, X.z)
-            loss.differentiate(block, X.z)
-            _add_block(X, block)
-        _move_sums(X, out, first == 0)
-    _apply_chain_rule(X, centring, out)
+def gradient(f: Composition, point: Floats, out: Floats) -> None:
+    """For Python to call."""
+    f.gradient(point, out)
 
 
 @kernel
 def multiply(matrix: Matrix, coef: Floats, out: Floats) -> None:
     """out = X coef[:-1] + coef[-1], on the columns as they are stored."""
-    for block in range(matrix.n_blocks()):
+    for block in range(len(out) // TILE):
         matrix.multiply(block, coef, out[block * TILE : (block + 1) * TILE])
 
 
@@ -133,7 +134,7 @@ def predict(X: Columns, centring: Floats, point: Floats, out: Floats) -> None:
 @kernel
 def correlate(X: Columns, source: Writer, out: Floats) -> None:
     """out = [X, 1]ᵀ R, standardised, for the matrix R that `source` writes."""
-    for block in range(X.matrix.n_blocks()):
+    for block in range(X.n_blocks):
         source.write(block, X.z)
         _add_block(X, block)
     _move_sums(X, out, True)

@@ -7,14 +7,8 @@ is the precision of the arithmetic. X is padded with rows of zeros to whole bloc
 from typing import NamedTuple
 
 from mrlr_cvx.arrays import Floats, Indices
-from mrlr_cvx.kernels.compilation import inline, with_methods
+from mrlr_cvx.kernels.compilation import with_methods
 from mrlr_cvx.kernels.vectors import TILE, at, lanes, load, prefetch, registers, store, zero
-
-
-@inline
-def _prefetch_column(values: Floats, block: int, column: int) -> None:
-    for i in range(0, TILE, lanes(values)):
-        prefetch(values, (block, column, i))
 
 
 @with_methods
@@ -24,9 +18,11 @@ class Panels(NamedTuple):
     values: Floats
     columns: Indices
 
+    @property
     def n_blocks(self) -> int:
         return len(self.values)
 
+    @property
     def n_stored(self) -> int:
         return len(self.values) * TILE * len(self.columns)
 
@@ -39,7 +35,8 @@ class Panels(NamedTuple):
                 sums[i] = load(coef, len(coef) - 1, k)
             for j in range(len(columns)):
                 row, column = load(coef, j, k), at(columns, (j,))
-                _prefetch_column(values, block + 1, column)
+                for i in range(0, TILE, lanes(values)):
+                    prefetch(values, (block + 1, column, i))
                 for i in range(TILE):
                     sums[i] += at(values, (block, column, i)) * row
             for i in range(TILE):
@@ -54,7 +51,8 @@ class Panels(NamedTuple):
                 rows[i] = load(z, i, k)
             for j in range(len(columns)):
                 column = at(columns, (j,))
-                _prefetch_column(values, block + 1, column)
+                for i in range(0, TILE, lanes(values)):
+                    prefetch(values, (block + 1, column, i))
                 # Two sums, so that a multiply-add need not wait for the one before it.
                 even, odd = load(out, j, k), zero(z)
                 for i in range(0, TILE, 2):
@@ -71,9 +69,11 @@ class SparseRows(NamedTuple):
     columns: Indices
     starts: Indices
 
+    @property
     def n_blocks(self) -> int:
         return (len(self.starts) - 1) // TILE
 
+    @property
     def n_stored(self) -> int:
         return int(self.starts[-1] - self.starts[0])
 

@@ -12,32 +12,20 @@ from mrlr_cvx.kernels.vectors import TILE, at
 
 
 @kernel
-def pack_panels(X: Floats, start: int, origin: Floats, weights: Floats, panels: Floats) -> Floats:
-    """Fill the panels with X[start:] − origin, and return their weighted column sums."""
-    sums = np.zeros(len(origin))
+def pack_panels(
+    X: Floats, start: int, origin: Floats, weights: Floats, panels: Floats, sums: Floats
+) -> None:
+    """Fill the panels with d = X[start:] − origin, and add Σ w d and Σ w d² to `sums`."""
     for block in range(len(panels)):
         first = start + block * TILE
         for j in range(len(origin)):
-            total = 0.0
+            total, squares = 0.0, 0.0
             for i in range(min(TILE, len(X) - first)):
                 panels[block, j, i] = value = at(X, (first + i, j)) - origin[j]
                 total += at(weights, (block, i)) * value
-            sums[j] += total
-    return sums
-
-
-@kernel
-def centre_panels(panels: Floats, mean: Floats, weights: Floats) -> Floats:
-    """Subtract the mean, and return the weighted column sums of squares."""
-    sums = np.zeros(len(mean))
-    for block in range(len(panels)):
-        for j in range(len(mean)):
-            total = 0.0
-            for i in range(TILE):
-                panels[block, j, i] = value = at(panels, (block, j, i)) - mean[j]
-                total += at(weights, (block, i)) * value * value
-            sums[j] += total
-    return sums
+                squares += at(weights, (block, i)) * value * value
+            sums[0, j] += total
+            sums[1, j] += squares
 
 
 def sparse_rows(values: Floats, columns: Indices, starts: Indices) -> SparseRows:
@@ -45,9 +33,8 @@ def sparse_rows(values: Floats, columns: Indices, starts: Indices) -> SparseRows
 
 
 @kernel
-def column_sums(X: SparseRows, weights: Floats, origin: Floats) -> Floats:
-    """Σ 1, Σ w, Σ w d and Σ w d² over each column's stored entries, for d = x − origin."""
-    sums = np.zeros((len(origin), 4))
+def column_sums(X: SparseRows, weights: Floats, origin: Floats, sums: Floats) -> None:
+    """Add Σ 1, Σ w, Σ w d and Σ w d² over each column's stored entries, for d = x − origin."""
     for i in range(len(weights)):
         weight = weights[i]
         for t in range(X.starts[i], X.starts[i + 1]):
@@ -57,7 +44,6 @@ def column_sums(X: SparseRows, weights: Floats, origin: Floats) -> Floats:
             sums[j, 1] += weight
             sums[j, 2] += weight * offset
             sums[j, 3] += weight * offset * offset
-    return sums
 
 
 def select_as_rows(X: SparseRows, position: Indices, n_stored: int, dtype: Any) -> SparseRows:
@@ -83,13 +69,19 @@ def _gather(
         starts[i + 1] = kept
 
 
-@kernel
 def multiply_selected(X: SparseRows, position: Indices, coef: Floats, out: Floats) -> None:
     """`multiply` on the selected columns, which are copied for one block at a time."""
     room = TILE * len(coef)
     rows = SparseRows(
         np.empty(room, X.values.dtype), np.empty(room, np.int32), np.zeros(TILE + 1, np.int64)
     )
+    _multiply_by_blocks(X, position, rows, coef, out)
+
+
+@kernel
+def _multiply_by_blocks(
+    X: SparseRows, position: Indices, rows: SparseRows, coef: Floats, out: Floats
+) -> None:
     for first in range(0, len(out), TILE):
         _gather(X, first, position, rows.values, rows.columns, rows.starts)
         rows.multiply(0, coef, out[first : first + TILE])
@@ -97,7 +89,7 @@ def multiply_selected(X: SparseRows, position: Indices, coef: Floats, out: Float
 
 def select_as_panels(X: SparseRows, position: Indices) -> Panels:
     n_selected = int(position.max()) + 1
-    panels = aligned_zeros((X.n_blocks(), n_selected + 1, TILE), np.float32)
+    panels = aligned_zeros((X.n_blocks, n_selected + 1, TILE), np.float32)
     _scatter(X, position, panels)
     return Panels(panels, np.arange(n_selected))
 

@@ -1,13 +1,13 @@
 """Some columns of X, in shards of rows whose results are added up."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import repeat
 from typing import Protocol
 
 from mrlr_cvx.arrays import Floats
 from mrlr_cvx.design.blocks import Derivative, Writer
-from mrlr_cvx.design.gradient import Columns, Composition, correlate, predict
+from mrlr_cvx.design.gradient import Columns, Composition, correlate, gradient, predict
 from mrlr_cvx.design.team import Team
 from mrlr_cvx.kernels.alignment import aligned_zeros
 
@@ -18,10 +18,17 @@ class Smooth(Protocol):
     def gradient(self, point: Floats, out: Floats) -> None: ...
 
 
+class CalledSmooth:
+    """Any smooth function, for Python to call. A `Composition` needs compiling."""
+
+    def __init__(self, f: Smooth) -> None:
+        self.gradient = partial(gradient, f) if isinstance(f, Composition) else f.gradient
+
+
 class Selection:
     def __init__(self, shards: list[Columns], team: Team) -> None:
         self._shards, self._team, self.dtype = shards, team, shards[0].z.dtype
-        self.work = sum(shard.matrix.n_stored() * shard.z.shape[1] for shard in shards)
+        self.work = sum(shard.matrix.n_stored * shard.z.shape[1] for shard in shards)
 
     @cached_property
     def _parts(self) -> Floats:
@@ -50,6 +57,6 @@ class _Sum:
         self._pieces, self._team, self._scratch = pieces, team, scratch
 
     def gradient(self, point: Floats, out: Floats) -> None:
-        self._team.map(Composition.gradient, self._pieces, repeat(point), [out, *self._scratch])
+        self._team.map(gradient, self._pieces, repeat(point), [out, *self._scratch])
         for part in self._scratch:
             out[:, : part.shape[1]] += part

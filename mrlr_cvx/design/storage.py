@@ -13,7 +13,6 @@ from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.design.gradient import multiply, standardised
 from mrlr_cvx.design.matrices import Matrix, Panels
 from mrlr_cvx.design.packing import (
-    centre_panels,
     column_sums,
     multiply_selected,
     pack_panels,
@@ -102,12 +101,19 @@ class DenseDesign(Design):
         weights = np.pad(weights, (0, self.n_padded_rows - self.n_rows)).reshape(-1, TILE)
         weight = [weights[shard.start // TILE : shard.stop // TILE] for shard in shards]
         panels = [aligned_zeros((len(blocks), self.n_features, TILE)) for blocks in weight]
-        # The first row is taken off first, so that a constant column becomes exactly zero.
         starts = [shard.start for shard in shards]
-        shift = sum(self.team.map(pack_panels, repeat(X), starts, repeat(origin), weight, panels))
-        variance = sum(self.team.map(centre_panels, panels, repeat(shift), weight))
-        self._set_moments(origin + shift, np.asarray(variance))
-        self._offset = np.zeros(self.n_features)
+
+        def pack_about(origin: Floats) -> Floats:
+            sums = np.zeros((len(shards), 2, self.n_features))
+            self.team.map(pack_panels, repeat(X), starts, repeat(origin), weight, panels, sums)
+            return np.asarray(sums.sum(axis=0))
+
+        # The first row is taken off first, so that a constant column becomes exactly zero.
+        mean = origin + pack_about(origin)[0]
+        drift, squares = pack_about(mean)
+        # Rounding leaves the stored columns this far from centred.
+        self._set_moments(mean + drift, squares - drift**2)
+        self._offset = drift
         self._panels = {panels[0].dtype: panels}
 
     def with_outputs(self, n_outputs: int) -> "DenseDesign":
@@ -146,7 +152,9 @@ class SparseDesign(Design):
         weight = [weights[shard] for shard in self.team.shards]
 
         def sums_about(origin: Floats) -> Floats:
-            return np.array(self.team.map(column_sums, self._shards, weight, repeat(origin)))
+            sums = np.zeros((len(weight), self.n_features, 4))
+            self.team.map(column_sums, self._shards, weight, repeat(origin), sums)
+            return sums
 
         sums = sums_about(np.zeros(self.n_features))
         self._counts, mean = sums[:, :, 0].astype(np.int64), sums[:, :, 2].sum(axis=0)

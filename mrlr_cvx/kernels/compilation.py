@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeVar, cast
 
 import numba
-from numba.extending import overload_method, register_jitable
+from numba.extending import overload_method
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
 # numpy's error model leaves out the zero-division branches, which would block vector code.
-INLINED = {"error_model": "numpy", "forceinline": True}
+# Kernels allocate nothing, so they need not count references, which is slow to compile and to run.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+INLINED = _OPTIONS | {"forceinline": True}
 
 # A kernel may call only code in these folders.
 _COMPILED = ("kernels", "design", "losses", "penalties", "solver")
@@ -24,13 +26,13 @@ _method_names: set[str] = set()
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls."""
+    """Compile a function that Python calls. It cannot make or return an array."""
     if numba.config.DISABLE_JIT:  # The vector instructions have no meaning in plain Python.
         return cast(Function, _ask_for_the_compiler)
     # numba watches only the kernel's own file, and names its cache after the function.
     # The digest in the name makes an edit to a callee in another count too.
     function.__qualname__ += f"_{_DIGEST}"
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # No writable folder: compile in each process.
         compiled.enable_caching()
     return cast(Function, compiled)
@@ -44,8 +46,8 @@ def _ask_for_the_compiler(*arguments: Any) -> NoReturn:
 
 
 def inline(function: Function) -> Function:
-    """Compile a function into the kernels that call it."""
-    return cast(Function, register_jitable(**INLINED)(function))
+    """Compile a function into the kernels that call it. Python cannot call it."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **INLINED)(function))
 
 
 def for_this_processor(cls: Class) -> Class:

@@ -13,7 +13,7 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from mrlr_cvx.kernels.alignment import VECTOR_BYTES
 
@@ -52,6 +52,9 @@ def _instruction(definition: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, *index: Any) -> Any:
+    # Most loops are over a few vectors. LLVM takes long to unroll them, and gains nothing by it.
+    if not hasattr(builder.function, "holds_registers"):
+        builder.function.attributes.add("optsize")
     view = context.make_array(array_type)(context, builder, array)
     return cgutils.get_item_pointer(context, builder, array_type, view, index, wraparound=False)
 
@@ -146,6 +149,8 @@ def registers(_: Any, array: Any) -> Any:
     vector = VectorType(array.dtype)
 
     def emit(context: Any, builder: Any, *_: Any) -> Any:
+        builder.function.holds_registers = True
+        builder.function.attributes.discard("optsize")
         return cgutils.alloca_once(builder, context.get_value_type(vector), size=TILE)
 
     return types.CPointer(vector)(array), emit
@@ -156,31 +161,25 @@ def _call(builder: Any, name: str, result: Any, operands: list[Any]) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
 
 
-def _lanewise(combine: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
-    """An instruction on two vectors, or on a vector and a scalar."""
+def _lanewise(function: Callable[..., Any], combine: Callable[[Any, Any, Any], Any]) -> None:
+    """Give a function its meaning on two vectors, or on a vector and a scalar."""
 
-    def definition(_: Any, left: Any, right: Any) -> Any:
-        vector = left if isinstance(left, VectorType) else right
+    def result_type(left: Any, right: Any) -> Any:
+        return next((kind for kind in (left, right) if isinstance(kind, VectorType)), None)
 
-        def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-            first = _broadcast(context, builder, args[0], left, vector)
-            return combine(builder, first, _broadcast(context, builder, args[1], right, vector))
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, operands = signature.return_type, zip(args, signature.args, strict=True)
+        return combine(builder, *(_broadcast(context, builder, *each, vector) for each in operands))
 
-        return vector(left, right), emit
-
-    return _instruction(definition)
+    type_callable(function)(lambda _: result_type)
+    for kinds in ((VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)):
+        lower_builtin(function, *kinds)(emit)
 
 
 def _define_operator(opcode: str, *operators: Any) -> None:
-    # "contract" allows fused multiply-adds and nothing else: NaN and inf keep their meaning.
-    apply = _lanewise(lambda builder, a, b: getattr(builder, opcode)(a, b, flags=["contract"]))
-
-    def implementation(left, right):  # type: ignore[no-untyped-def]  # numba compares signatures
-        if isinstance(left, VectorType) or isinstance(right, VectorType):
-            return lambda left, right: apply(left, right)
-
-    for python_operator in operators:
-        overload(python_operator, jit_options={"forceinline": True})(implementation)
+    for each in operators:
+        # "contract" allows fused multiply-adds and nothing else: NaN and inf keep their meaning.
+        _lanewise(each, lambda builder, a, b: getattr(builder, opcode)(a, b, flags=["contract"]))
 
 
 _define_operator("fadd", operator.add, operator.iadd)
@@ -193,7 +192,11 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-maximum = _lanewise(_larger)
+def maximum(left: Vector, right: Vector) -> Vector:
+    raise TypeError("Only kernels can call maximum.")
+
+
+_lanewise(maximum, _larger)
 
 
 def _across_lanes(combine: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:

@@ -93,8 +93,8 @@ class Multinomial(CompiledLoss):
         return Evaluation(
             value,
             shift,
-            residuals=list(map(probabilities.Residual, self._exact, P)),
-            curvature=list(map(probabilities.Curvature, self._split(self._weights), P)),
+            residuals=list(map(probabilities.Derivatives, self._exact, P, repeat(1))),
+            curvature=list(map(probabilities.Derivatives, self._exact, P, repeat(2))),
             dual_value=dual_value if is_balanced and self.has_dual else None,
         )
 
@@ -106,12 +106,15 @@ class Multinomial(CompiledLoss):
         n_classes = self._labels.n_classes
         loss = self._total(probabilities.exponentiate_predictor, P)
         factors, shift = np.ones((1, P[0].shape[1])), np.zeros(n_classes)
-        size = math.inf
+        size, divisors, team = math.inf, np.ones(len(self._weights)), self._design.team
         for remaining in reversed(range(_MAX_NEWTON_STEPS)):
-            sums = self._total(probabilities.tilt, P, repeat(factors))
-            slope, loss = sums[0, :n_classes], loss + sums[1].sum()
+            sums = np.zeros((len(P), *factors.shape))
+            team.map(
+                probabilities.tilt, self._exact, P, repeat(factors), self._split(divisors), sums
+            )
+            slope = sums.sum(axis=0)[0, :n_classes]
             if not self._design.has_intercept:
-                return float(loss), shift, True
+                return float(loss + self._weights @ np.log(divisors)), shift, True
             is_balanced = bool(np.abs(slope).max() <= _BALANCED)
             if is_balanced or not (remaining and self.has_dual):
                 break
@@ -122,12 +125,18 @@ class Multinomial(CompiledLoss):
             step /= max(1.0, 2.0 * size)
             shift += step
             factors[0, :n_classes] = np.exp(step)
-        return float(loss - self._shares @ shift), shift, is_balanced
+        return (
+            float(loss + self._weights @ np.log(divisors) - self._shares @ shift),
+            shift,
+            is_balanced,
+        )
 
     def _intercept_hessian(self, P: list[Floats]) -> Floats:
         """Σᵢ wᵢ (diag pᵢ − pᵢpᵢᵀ), made invertible without changing the Newton step."""
         n_classes = self._labels.n_classes
-        moments = self._total(probabilities.second_moments, P, repeat(n_classes))
+        parts = np.zeros((len(P), n_classes, P[0].shape[1]))
+        self._design.team.map(probabilities.second_moments, self._split(self._weights), P, parts)
+        moments = parts.sum(axis=0)
         hessian: Floats = -moments[:, :n_classes]
         hessian.flat[:: n_classes + 1] += moments.sum(axis=1) + 1e-14
         # Adding a constant to every intercept changes nothing: give that direction curvature.

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mrlr_cvx.arrays import Floats
-from mrlr_cvx.design.selection import Selection, Smooth
+from mrlr_cvx.design.selection import CalledSmooth, Selection, Smooth
 from mrlr_cvx.design.storage import Design
 from mrlr_cvx.losses.base import DataLoss, Evaluation
 
@@ -133,7 +133,7 @@ class OwnLoss(DataLoss):
         return _Between(
             lambda point: X.predict(centring, point, z),
             lambda: self._to_residuals(z),
-            X.composed_with(self._given(z), centring),
+            CalledSmooth(X.composed_with(self._given(z), centring)),
         )
 
     def evaluate(self, z: Floats) -> Evaluation:

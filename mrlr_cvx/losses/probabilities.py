@@ -3,10 +3,7 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from mrlr_cvx.arrays import Floats
-from mrlr_cvx.design.blocks import Given
 from mrlr_cvx.kernels.compilation import kernel, with_methods
 from mrlr_cvx.kernels.elementary import log
 from mrlr_cvx.kernels.vectors import DOUBLES, TILE, at, load, maximum, registers, store, total, zero
@@ -31,71 +28,65 @@ def exponentiate_predictor(loss: Softmax, z: Floats) -> float:
 
 
 @kernel
-def tilt(loss: Softmax, P: Floats, factors: Floats) -> Floats:
-    """Multiply P's columns by factors[0], and divide each row by its new sum dᵢ.
+def tilt(loss: Softmax, P: Floats, factors: Floats, divisors: Floats, excess: Floats) -> None:
+    """Multiply P's columns by factors[0], and divide each row by its new sum.
 
-    Row 0 of the result is Σᵢ wᵢ (pᵢ − yᵢ), and the entries of row 1 add up to Σᵢ wᵢ log dᵢ.
+    `divisors` are multiplied by those sums, and Σᵢ wᵢ (pᵢ − yᵢ) is added to excess[0].
     """
-    sums = np.zeros((2, P.shape[1]))
-    divisors, weights = np.ones((1, TILE + DOUBLES)), np.zeros((1, TILE + DOUBLES))
+    inverses = registers(P)
     for first in range(0, len(P), TILE):
         for i in range(first, first + TILE):
-            divisors[0, i - first] = row_product(P, i, factors, 0)
-            weights[0, i - first] = loss.weights[i]
+            divisor = row_product(P, i, factors, 0)
+            divisors[i] *= divisor
+            inverses[i - first] = zero(P) + 1.0 / divisor
         for k in range(0, P.shape[1], DOUBLES):
-            excess = zero(P)
+            sums = zero(P)
             for i in range(first, first + TILE):
-                p = load(P, i, k) * load(factors, 0, k) * (1.0 / divisors[0, i - first])
+                p = load(P, i, k) * load(factors, 0, k) * inverses[i - first]
                 store(P, i, k, p)
-                excess += loss.weights[i] * (p - load(loss.targets, loss.labels[i], k))
-            store(sums, 0, k, load(sums, 0, k) + excess)
-        for i in range(0, TILE, DOUBLES):
-            store(sums, 1, 0, load(sums, 1, 0) + load(weights, 0, i) * log(load(divisors, 0, i)))
-    return sums
+                sums += loss.weights[i] * (p - load(loss.targets, loss.labels[i], k))
+            store(excess, 0, k, load(excess, 0, k) + sums)
 
 
 @kernel
-def second_moments(loss: Softmax, P: Floats, n_classes: int) -> Floats:
-    """Σᵢ wᵢ pᵢ pᵢᵀ"""
-    out, weighted = np.zeros((n_classes, P.shape[1])), registers(P)
+def second_moments(weights: Floats, P: Floats, out: Floats) -> None:
+    """out += Σᵢ wᵢ pᵢ pᵢᵀ"""
+    weighted = registers(P)
     for first in range(0, len(P), TILE):
         for k in range(0, P.shape[1], DOUBLES):
             for i in range(TILE):
-                weighted[i] = loss.weights[first + i] * load(P, first + i, k)
-            for row in range(n_classes):
+                weighted[i] = at(weights, (first + i,)) * load(P, first + i, k)
+            for row in range(len(out)):
                 sums = load(out, row, k)
                 for i in range(TILE):
                     sums += at(P, (first + i, row)) * weighted[i]
                 store(out, row, k, sums)
-    return out
 
 
 @with_methods
-class Residual(NamedTuple):
-    """wᵢ (pᵢ − yᵢ), for probabilities that are already known."""
+class Derivatives(NamedTuple):
+    """wᵢ (pᵢ − yᵢ), or with order 2, wᵢ pᵢₖ (1 − pᵢₖ), the diagonal of the Hessian in z.
+
+    They are worked out in float64, whatever the precision of z.
+    """
 
     loss: Softmax
     P: Floats
+    order: int
 
     def write(self, block: int, z: Floats) -> None:
-        Given(self.P).write(block, z)
-        self.loss.to_residual(block, z)
-
-
-@with_methods
-class Curvature(NamedTuple):
-    """wᵢ pᵢₖ (1 − pᵢₖ), the diagonal of the loss's Hessian in the predictor."""
-
-    weights: Floats
-    P: Floats
-
-    def write(self, block: int, z: Floats) -> None:
+        loss, P, order = self
         for i in range(TILE):
             row = block * TILE + i
-            for k in range(0, self.P.shape[1], DOUBLES):
-                p = load(self.P, row, k)
+            weight, label = loss.weights[row], loss.labels[row]
+            is_coarse = label >= loss.first_coarse
+            inside = row_product(P, row, loss.targets, label) if is_coarse else 1.0
+            for k in range(0, P.shape[1], DOUBLES):
+                p, y = load(P, row, k), load(loss.targets, label, k)
+                if is_coarse:  # yᵢ is pᵢ, renormalised inside the set.
+                    y = y * p / inside
                 # The floor keeps float32 clear of subnormal numbers.
-                store(z, i, k, self.weights[row] * maximum(p * (1.0 - p), 1e-12))
+                store(z, i, k, weight * (p - y if order == 1 else maximum(p * (1.0 - p), 1e-12)))
 
 
 @kernel

@@ -25,15 +25,6 @@ def exponentiate(z: Floats, i: int) -> None:
 
 
 @inline
-def row_sum(z: Floats, i: int) -> float:
-    sums = zero(z)
-    for k in range(0, z.shape[1], lanes(z)):
-        sums += load(z, i, k)
-    result: float = total(sums)
-    return result
-
-
-@inline
 def row_product(a: Floats, i: int, b: Floats, j: int) -> float:
     """⟨aᵢ, bⱼ⟩"""
     sums = zero(a)
@@ -63,22 +54,19 @@ class Softmax(NamedTuple):
             subtract_largest(z, i, self.padding)
         for i in range(TILE):
             exponentiate(z, i)
-        self.to_residual(block, z)
-
-    def to_residual(self, block: int, odds: Floats) -> None:
-        """Replace rows proportional to pᵢ by wᵢ (pᵢ − yᵢ)."""
-        for i in range(TILE):
+        for i in range(TILE):  # Each row is now proportional to pᵢ.
             weight, label = self.weights[block * TILE + i], self.labels[block * TILE + i]
-            share = weight / row_sum(odds, i)
+            sums = zero(z)
+            for k in range(0, z.shape[1], lanes(z)):
+                sums += load(z, i, k)
+            share = weight / total(sums)
             if label < self.first_coarse:
-                for k in range(0, odds.shape[1], lanes(odds)):
-                    target = weight * load(self.targets, label, k)
-                    store(odds, i, k, share * load(odds, i, k) - target)
+                for k in range(0, z.shape[1], lanes(z)):
+                    store(z, i, k, share * load(z, i, k) - weight * load(self.targets, label, k))
             else:  # yᵢ is pᵢ, renormalised inside the set.
-                inside = weight / row_product(odds, i, self.targets, label)
-                for k in range(0, odds.shape[1], lanes(odds)):
-                    target = inside * load(self.targets, label, k)
-                    store(odds, i, k, (share - target) * load(odds, i, k))
+                inside = weight / row_product(z, i, self.targets, label)
+                for k in range(0, z.shape[1], lanes(z)):
+                    store(z, i, k, (share - inside * load(self.targets, label, k)) * load(z, i, k))
 
 
 @with_methods

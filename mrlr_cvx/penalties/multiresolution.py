@@ -75,10 +75,11 @@ class Multiresolution(RowPenalty):
 
     def dual_test(self, slope: Floats, gamma: float, tol: float) -> DualTest:
         penalty, scores = self._rows(self.usable, gamma, self._duals), np.empty(len(self.weights))
-        s = _score_rows(penalty, slope, 0.5 * gamma, 1e-2 * tol * gamma, scores)
+        fused = np.zeros((1, slope.shape[1]))
+        s = _score_rows(penalty, slope, 0.5 * gamma, 1e-2 * tol * gamma, scores, fused)
         conjugates = [(s, 0.0)] if self.penalises_all(gamma) else []
         if self.has_ridge:
-            conjugates.append((1.0, _conjugate_with_ridge(penalty, slope, scores)))
+            conjugates.append((1.0, _conjugate_with_ridge(penalty, slope, scores, fused)))
         return DualTest(scores, conjugates)
 
 
@@ -111,13 +112,14 @@ def _fused_norm(
 
 
 @kernel
-def _score_rows(penalty: Rows, slope: Floats, cutoff: float, error: float, scores: Floats) -> float:
+def _score_rows(
+    penalty: Rows, slope: Floats, cutoff: float, error: float, scores: Floats, fused: Floats
+) -> float:
     """Score each row, and return an s ≤ 1, all but the largest, at which s · slope passes.
 
     A score under γ is an upper bound: a close one above `cutoff`, and any below it.
     Unpenalised and excluded rows score 0.
     """
-    fused = np.zeros((1, slope.shape[1]))
     s = 1.0
     for j in range(len(scores)):
         if not 0.0 < penalty.weights[j] < math.inf:
@@ -140,8 +142,8 @@ def _score_rows(penalty: Rows, slope: Floats, cutoff: float, error: float, score
 
 
 @kernel
-def _conjugate_with_ridge(penalty: Rows, slope: Floats, scores: Floats) -> float:
-    fused, value = np.zeros((1, slope.shape[1])), 0.0
+def _conjugate_with_ridge(penalty: Rows, slope: Floats, scores: Floats, fused: Floats) -> float:
+    value = 0.0
     for j in range(len(scores)):
         if penalty.weights[j] == 0.0:
             value += _fused_norm(penalty, slope, j, 1.0, fused, 0.0) ** 2 / (

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrlr_cvx.arrays import Floats
-from mrlr_cvx.design.selection import Smooth
+from mrlr_cvx.design.selection import CalledSmooth, Smooth
 from mrlr_cvx.kernels.alignment import aligned_zeros, padded_width
 from mrlr_cvx.kernels.compilation import inline, kernel
 from mrlr_cvx.kernels.vectors import DOUBLES, load, store, total, zero
@@ -44,15 +44,15 @@ def _loop(
     """Minimise f + h. It is compiled if both are, and otherwise Python runs it as it stands."""
     n_gradients = 0
     while True:
-        _step_downhill(at, step)  # η = y − τ ∇f(y)
-        h.prox(at.next_x, step, stop.prox_error)  # x⁺ = argmin ½‖x − η‖² + τ h(x)
-        residual = _largest_move(at, stop.units) / step  # ‖y − x⁺‖ / τ
-        if residual <= stop.target or n_gradients == stop.n_gradients:
-            return n_gradients, residual, step, alpha
-        alpha = _add_momentum(at, alpha)  # y⁺ = x⁺ + (α − 1) / α⁺ · (x⁺ − x)
         f.gradient(at.next_y, at.next_slope)  # ∇f(y⁺)
         n_gradients += 1
         step, alpha = _accept_or_backtrack(at, step, alpha)  # (x, y) = (x⁺, y⁺), or τ = τ / 2
+        _step_downhill(at, step)  # η = y − τ ∇f(y)
+        h.prox(at.next_x, step, stop.prox_error)  # x⁺ = argmin ½‖x − η‖² + τ h(x)
+        residual = _largest_move(at, stop.units) / step  # ‖y − x⁺‖ / τ
+        alpha = _add_momentum(at, alpha)  # y⁺ = x⁺ + (α − 1) / α⁺ · (x⁺ − x)
+        if residual <= stop.target or n_gradients >= stop.n_gradients:
+            return n_gradients, residual, step, alpha
 
 
 _compiled_loop = kernel(_loop)
@@ -63,12 +63,6 @@ def _combine(out: Floats, a: float, first: Floats, b: float, second: Floats) -> 
     """out = a · first + b · second"""
     for k in range(0, out.size, DOUBLES):
         store(out, 0, k, a * load(first, 0, k) + b * load(second, 0, k))
-
-
-@inline
-def _copy(out: Floats, source: Floats) -> None:
-    for k in range(0, out.size, DOUBLES):
-        store(out, 0, k, load(source, 0, k))
 
 
 @inline
@@ -117,14 +111,17 @@ def _accept_or_backtrack(at: _Iterates, step: float, alpha: float) -> tuple[floa
     A retry has no momentum, and for such a step the inequality proves that the objective falls.
     """
     bend = _inner(at.next_slope, at.slope, at.next_y, at.y)
-    if not -math.inf < step * bend <= _inner(at.next_y, at.y, at.next_y, at.y):  # Or it overflowed.
+    moved = _inner(at.next_y, at.y, at.next_y, at.y)
+    if not -math.inf < step * bend <= moved:  # Or it overflowed.
         return max(step / 2.0, _SHORTEST_STEP), 1.0
-    step = min(_GROWTH * step, _LONGEST_STEP)
+    if moved > 0.0:  # A run starts with y⁺ = y.
+        step = min(_GROWTH * step, _LONGEST_STEP)
     if bend > 0.0:  # ⟨Δ∇f, Δy⟩ / ‖Δ∇f‖² feels the steepest direction before it blows up.
         step = min(step, bend / _inner(at.next_slope, at.slope, at.next_slope, at.slope))
-    _copy(at.x, at.next_x)
-    _copy(at.y, at.next_y)
-    _copy(at.slope, at.next_slope)
+    for k in range(0, at.x.size, DOUBLES):
+        store(at.x, 0, k, load(at.next_x, 0, k))
+        store(at.y, 0, k, load(at.next_y, 0, k))
+        store(at.slope, 0, k, load(at.next_slope, 0, k))
     return step, alpha
 
 
@@ -140,15 +137,16 @@ class Fista:
     ) -> None:
         n_rows, self._n_outputs = start.shape
         buffers = aligned_zeros((6, n_rows, padded_width(self._n_outputs, np.float32)))
-        buffers[:2, :, : self._n_outputs] = start
         self._at, self._penalty, self._units = _Iterates(*buffers), penalty, units
+        self._at.next_x[:, : self._n_outputs] = start
         self.least_unit = float(units.min())
-        self._alpha, self.step, self.residual = 1.0, step, math.inf
+        self.step, self.residual = step, math.inf
         self.continue_with(smooth)
 
     def continue_with(self, smooth: Smooth) -> None:
-        """The same function, in another precision."""
-        self.smooth, self._has_slope = smooth, False
+        """The same function, in another precision, from the last prox point."""
+        self.smooth, self._alpha, at = smooth, 1.0, self._at
+        at.y[:] = at.next_y[:] = at.next_x
 
     @property
     def point(self) -> Floats:
@@ -157,12 +155,11 @@ class Fista:
 
     def run(self, target: float, max_iter: int) -> int:
         """Iterate until the residual is at most `target`. Returns the number of gradients."""
-        at, f, h, first = self._at, self.smooth, self._penalty, int(not self._has_slope)
-        if first:
-            f.gradient(at.y, at.slope)
-            self._has_slope = True
-        stop = _Stop(target, self._units, target * self.least_unit, max(0, max_iter - first))
-        is_compiled = isinstance(f, tuple) and isinstance(h, tuple)
-        loop, h = (_compiled_loop, h) if is_compiled else (_loop, Called(h))
-        used, self.residual, self.step, self._alpha = loop(f, h, at, stop, self.step, self._alpha)
-        return first + used
+        f, h, loop = self.smooth, self._penalty, _compiled_loop
+        if not (isinstance(f, tuple) and isinstance(h, tuple)):
+            f, h, loop = CalledSmooth(f), Called(h), _loop
+        stop = _Stop(target, self._units, target * self.least_unit, max_iter)
+        used, self.residual, self.step, self._alpha = loop(
+            f, h, self._at, stop, self.step, self._alpha
+        )
+        return used
