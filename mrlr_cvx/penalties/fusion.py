@@ -13,13 +13,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.kernels.compilation import inline
 from mrlr_cvx.kernels.vectors import at
 
-_MAX_SWEEPS = 100_000
+_MAX_SWEEPS, _SETS_AT_ONCE = 100_000, 64
 # A set whose spread is within this many sweep tolerances is fused.
 _TIE_SLACK = 30.0
 
@@ -42,14 +43,10 @@ def plan_fusion(sets: Sequence[Indices], weights: Floats, n_classes: int) -> Fus
     """Order the sets into stages, leaving out those that have no effect."""
     largest = weights.max(axis=0, initial=0.0).tolist()
     kept = [index for index, members in enumerate(sets) if len(members) > 1 and largest[index] > 0]
-    contains = np.zeros((len(kept), n_classes))
+    contains = np.zeros((len(kept), n_classes), np.float32)
     for row, index in zip(contains, kept, strict=True):
         row[sets[index]] = 1.0
-    shared, sizes = contains @ contains.T, contains.sum(axis=1)
-    crossing = (shared > 0) & (shared < np.minimum.outer(sizes, sizes))
-    stage_of = np.arange(len(kept))
-    if crossing.any():
-        stage_of = connected_components(crossing, directed=False)[1]
+    stage_of = _stages(contains)
     stages = [np.flatnonzero(stage_of == stage) for stage in np.unique(stage_of)]
     # A single set equal to the union of a crossing stage encloses that stage.
     stages.sort(key=lambda stage: (contains[stage].any(axis=0).sum(), len(stage) == 1))
@@ -60,14 +57,30 @@ def plan_fusion(sets: Sequence[Indices], weights: Floats, n_classes: int) -> Fus
         starts=np.cumsum([0, *(len(sets[index]) for index in order)]),
         weights=weights.take(order, axis=1).astype(np.float64),
         stages=np.cumsum([0, *map(len, stages)]),
-        n_duals=len(members) if crossing.any() else 0,
+        n_duals=len(members) if len(stages) < len(kept) else 0,
         forces_ties=any(largest[index] == math.inf for index in kept),
     )
 
 
+def _stages(contains: Floats) -> Indices:
+    """A number for each set, the same for those that cross. Few pairs are held at a time."""
+    sizes, stage_of = contains.sum(axis=1), np.arange(len(contains))
+    for start in range(0, len(contains), _SETS_AT_ONCE):
+        block = slice(start, start + _SETS_AT_ONCE)
+        shared = contains[block] @ contains.T
+        first, second = np.nonzero((shared > 0) & (shared < np.minimum.outer(sizes[block], sizes)))
+        first, second = stage_of[start + first], stage_of[second]
+        if (is_new := first != second).any():
+            links = (first[is_new], second[is_new])
+            graph = sparse.coo_array((is_new[is_new], links), (len(sizes), len(sizes)))
+            stage_of = connected_components(graph, directed=False)[1][stage_of]
+    return stage_of
+
+
 @inline
 def _weight(fusion: Fusion, feature: int, index: int) -> float:
-    weight: float = at(fusion.weights, (min(feature, len(fusion.weights) - 1), index))
+    row = feature if len(fusion.weights) > 1 else 0
+    weight: float = at(fusion.weights, (row, index))
     return weight
 
 
@@ -99,8 +112,9 @@ def fusion_value(fusion: Fusion, feature: int, row: Floats) -> float:
     """Ω of a row that keeps its forced ties."""
     value = 0.0
     for index in range(len(fusion.starts) - 1):
-        if _weight(fusion, feature, index) < math.inf:
-            value += _weight(fusion, feature, index) * _mean_and_spread(fusion, index, row)[1]
+        weight = _weight(fusion, feature, index)
+        if weight < math.inf:
+            value += weight * _mean_and_spread(fusion, index, row)[1]
     return value
 
 
@@ -145,29 +159,40 @@ def _sweep(
 
 @inline
 def fuse(
-    fusion: Fusion, feature: int, row: Floats, lam: float, duals: Floats, tolerance: float
+    fusion: Fusion,
+    feature: int,
+    row: Floats,
+    lam: float,
+    duals: Floats | None,
+    slot: int,
+    tolerance: float,
 ) -> None:
     """Replace η by argmin ½‖ν − η‖² + λ Ω(ν).
 
-    Algorithm 2 starts from `duals` and stops when no entry moves by more than `tolerance`.
+    Algorithm 2 starts from duals[slot] and stops when no entry moves by more than `tolerance`.
     Wherever it stops, its duals are feasible, so ‖ν‖ is never below that of the exact prox.
+    A tree has None for duals, and then Algorithm 2 is not even compiled.
     """
     for stage in range(len(fusion.stages) - 1):
         first, last = fusion.stages[stage], fusion.stages[stage + 1]
         if last - first == 1:
             _fuse_one_set(fusion, first, row, _radius(fusion, feature, first, lam))
-            continue
-        for t in range(fusion.starts[first], fusion.starts[last]):
-            row[at(fusion.members, (t,))] -= _dual_scale(lam) * duals[t]
-        for _ in range(_MAX_SWEEPS):
-            if _sweep(fusion, feature, stage, row, lam, duals) <= tolerance:
-                break
+        elif duals is not None:
+            for t in range(fusion.starts[first], fusion.starts[last]):
+                row[at(fusion.members, (t,))] -= _dual_scale(lam) * duals[slot, t]
+            for _ in range(_MAX_SWEEPS):
+                if _sweep(fusion, feature, stage, row, lam, duals[slot]) <= tolerance:
+                    break
 
 
 @inline
-def make_ties_exact(fusion: Fusion, feature: int, row: Floats, tolerance: float) -> None:
+def make_ties_exact(
+    fusion: Fusion, feature: int, row: Floats, duals: Floats | None, tolerance: float
+) -> None:
     """Give one value to the members of each set that Algorithm 2 fused up to its tolerance."""
-    changed = fusion.n_duals > 0
+    if duals is None:
+        return
+    changed = True
     while changed:  # Taking minima, unlike means, settles after finitely many rounds.
         changed = False
         for index in range(len(fusion.starts) - 1):

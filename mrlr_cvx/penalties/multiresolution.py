@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrlr_cvx.arrays import Floats, Indices
-from mrlr_cvx.kernels.compilation import kernel, with_methods
+from mrlr_cvx.kernels.compilation import inline, kernel, with_methods
 from mrlr_cvx.kernels.vectors import DOUBLES, load, store
 from mrlr_cvx.penalties.base import DualTest, RowPenalty
 from mrlr_cvx.penalties.fusion import Fusion, fuse, fusion_value, make_ties_exact
@@ -21,6 +21,7 @@ from mrlr_cvx.penalties.shrinkage import lemma_1_factor, row_norm
 
 # Algorithm 2 cannot settle more finely than this, relative to the row's norm.
 _ROUNDING = 2e-15
+_NO_ROWS = np.zeros(0, np.int64)
 
 
 @with_methods
@@ -33,7 +34,7 @@ class Rows(NamedTuple):
     weights: Floats
     ridges: Floats
     fusion: Fusion
-    duals: Floats  # Algorithm 2's, a row each, kept so that the next call starts from them.
+    duals: Floats | None  # Algorithm 2's, a row each, so that the next call starts from them.
 
     def prox(self, rows: Floats, step: float, error: float) -> None:
         for j in range(len(self.features)):
@@ -43,8 +44,8 @@ class Rows(NamedTuple):
             # Fusing never lengthens a row, so a short one is removed without it.
             if (lam > 0.0 or self.fusion.forces_ties) and norm > gamma:
                 tolerance = max(1e-2 * step * error, _ROUNDING * norm)
-                fuse(self.fusion, feature, rows[j], lam, self.duals[j], tolerance)
-                make_ties_exact(self.fusion, feature, rows[j], tolerance)
+                fuse(self.fusion, feature, rows[j], lam, self.duals, j, tolerance)
+                make_ties_exact(self.fusion, feature, rows[j], self.duals, tolerance)
                 norm = row_norm(rows, j)
             # The prox of a norm plus ½ r ‖ν‖² is that of the norm, over 1 + τ r.
             factor = lemma_1_factor(norm, gamma) / (1.0 + step * self.ridges[feature])
@@ -59,24 +60,32 @@ class Multiresolution(RowPenalty):
     is_norm = favours_centred_rows = True
 
     @cached_property
-    def _duals(self) -> Floats:
-        """Those that the last scores left, for every row."""
-        return np.zeros((len(self.weights), self.fusion.n_duals))
+    def _latest(self) -> list[Rows]:
+        """The last prox that was handed out. Only its rows have duals, as they can be large."""
+        return []
 
-    def _rows(self, features: Indices, gamma: float, duals: Floats) -> Rows:
+    def _rows(self, features: Indices, gamma: float, duals: Floats | None = None) -> Rows:
         return Rows(features, gamma, self.lam, self.weights, self.ridges, self.fusion, duals)
 
     def on(self, features: Indices, gamma: float) -> Rows:
-        # At an optimum, the prox's duals are minus those of the scores.
-        return self._rows(features, gamma, -self._duals.take(features, axis=0))
+        if not self.fusion.n_duals:
+            return self._rows(features, gamma)
+        duals = np.zeros((len(features) + 1, self.fusion.n_duals))  # With a spare row.
+        for old in self._latest:
+            assert old.duals is not None
+            _, here, there = np.intersect1d(features, old.features, True, return_indices=True)
+            duals[here] = old.duals[there]
+        self._latest[:] = [self._rows(features, gamma, duals)]
+        return self._latest[0]
 
     def value(self, features: Indices, rows: Floats, gamma: float) -> float:
-        return _value(self._rows(features, gamma, self._duals), rows)
+        return _value(self._rows(features, gamma), rows)
 
     def dual_test(self, slope: Floats, gamma: float, tol: float) -> DualTest:
-        penalty, scores = self._rows(self.usable, gamma, self._duals), np.empty(len(self.weights))
-        fused = np.zeros((1, slope.shape[1]))
-        s = _score_rows(penalty, slope, 0.5 * gamma, 1e-2 * tol * gamma, scores, fused)
+        # At an optimum, the prox's duals are those of the scores, which are taken of −g.
+        penalty = self.on(self._latest[0].features if self._latest else _NO_ROWS, gamma)
+        scores, fused = np.empty(len(self.weights)), np.zeros((1, slope.shape[1]))
+        s = _score_rows(penalty, slope, 1e-2 * tol * gamma, scores, fused)
         conjugates = [(s, 0.0)] if self.penalises_all(gamma) else []
         if self.has_ridge:
             conjugates.append((1.0, _conjugate_with_ridge(penalty, slope, scores, fused)))
@@ -94,50 +103,64 @@ def _value(penalty: Rows, rows: Floats) -> float:
     return value
 
 
-@kernel
+@inline
+def _slot(duals: Floats | None, features: Indices, position: int, j: int) -> int:
+    """Where row j has its duals: at its position among `features`, or in the cleared spare row."""
+    if duals is None:
+        return 0
+    if position < len(features) and features[position] == j:
+        return position
+    for t in range(duals.shape[1]):
+        duals[len(features), t] = 0.0
+    return len(features)
+
+
+@inline
 def _fused_norm(
-    penalty: Rows, slope: Floats, j: int, s: float, fused: Floats, error: float
+    penalty: Rows, slope: Floats, j: int, slot: int, s: float, fused: Floats, error: float
 ) -> float:
-    """fused[0] = the fusion prox of s gⱼ / weights[j], and its norm.
+    """fused[0] = the fusion prox of −s gⱼ / weights[j], and its norm.
 
     An unpenalised row is not divided, and has only its forced ties.
     """
     weight, lam = (penalty.weights[j], penalty.lam) if penalty.weights[j] > 0.0 else (1.0, 0.0)
     for k in range(0, slope.shape[1], DOUBLES):
-        store(fused, 0, k, (s / weight) * load(slope, j, k))
+        store(fused, 0, k, (-s / weight) * load(slope, j, k))
     if lam > 0.0 or penalty.fusion.forces_ties:
         tolerance = max(error, _ROUNDING * row_norm(fused, 0))
-        fuse(penalty.fusion, j, fused[0], lam, penalty.duals[j], tolerance)
+        fuse(penalty.fusion, j, fused[0], lam, penalty.duals, slot, tolerance)
     return row_norm(fused, 0)
 
 
 @kernel
-def _score_rows(
-    penalty: Rows, slope: Floats, cutoff: float, error: float, scores: Floats, fused: Floats
-) -> float:
+def _score_rows(penalty: Rows, slope: Floats, error: float, scores: Floats, fused: Floats) -> float:
     """Score each row, and return an s ≤ 1, all but the largest, at which s · slope passes.
 
-    A score under γ is an upper bound: a close one above `cutoff`, and any below it.
-    Unpenalised and excluded rows score 0.
+    A score under γ is an upper bound: a close one above γ / 2, and any below it. At γ = 0, the same
+    holds of the largest score. Unpenalised and excluded rows score 0.
     """
-    s = 1.0
+    gamma, features = penalty.gamma, penalty.features
+    s, level, position = 1.0, gamma, 0
     for j in range(len(scores)):
-        if not 0.0 < penalty.weights[j] < math.inf:
-            scores[j] = 0.0
+        position += position < len(features) and features[position] < j
+        is_penalised = 0.0 < penalty.weights[j] < math.inf
+        scores[j] = row_norm(slope, j) / penalty.weights[j] if is_penalised else 0.0
+        if scores[j] <= 0.5 * level:
             continue
-        scores[j] = row_norm(slope, j) / penalty.weights[j]
-        if scores[j] > cutoff:
-            scores[j] = _fused_norm(penalty, slope, j, 1.0, fused, max(error, 0.05 * penalty.gamma))
-        if scores[j] > penalty.gamma and penalty.fusion.n_duals:  # Algorithm 2 has to settle.
-            scores[j] = _fused_norm(penalty, slope, j, 1.0, fused, error)
+        slot = _slot(penalty.duals, features, position, j)
+        scores[j] = _fused_norm(penalty, slope, j, slot, 1.0, fused, max(error, 0.05 * level))
+        if scores[j] > level and penalty.fusion.n_duals:  # Algorithm 2 has to settle.
+            scores[j] = _fused_norm(penalty, slope, j, slot, 1.0, fused, error)
+        if gamma == 0.0:
+            level = max(level, scores[j])
         # The score of s g is convex in s and 0 at 0, so it is at most s times the score of g.
-        if s * scores[j] > penalty.gamma > 0.0:
-            norm = _fused_norm(penalty, slope, j, s, fused, error)
-            if norm > penalty.gamma:
+        elif s * scores[j] > gamma:
+            norm = _fused_norm(penalty, slope, j, slot, s, fused, error)
+            if norm > gamma:
                 # A Newton step in s, then that bound again, which makes the row pass.
                 fusion = penalty.lam * fusion_value(penalty.fusion, j, fused[0])
-                s *= (penalty.gamma * norm + fusion) / (norm**2 + fusion)
-                s *= min(1.0, penalty.gamma / _fused_norm(penalty, slope, j, s, fused, error))
+                s *= (gamma * norm + fusion) / (norm * norm + fusion)
+                s *= gamma / max(gamma, _fused_norm(penalty, slope, j, slot, s, fused, error))
     return s
 
 
@@ -145,11 +168,12 @@ def _score_rows(
 def _conjugate_with_ridge(penalty: Rows, slope: Floats, scores: Floats, fused: Floats) -> float:
     value = 0.0
     for j in range(len(scores)):
-        if penalty.weights[j] == 0.0:
-            value += _fused_norm(penalty, slope, j, 1.0, fused, 0.0) ** 2 / (
-                2.0 * penalty.ridges[j]
-            )
-        elif scores[j] > penalty.gamma:
-            beyond = penalty.weights[j] * (scores[j] - penalty.gamma)
+        beyond = penalty.weights[j] * (scores[j] - penalty.gamma)
+        # Only an exact score serves here, and at γ = 0 most are bounds.
+        if penalty.weights[j] == 0.0 or (penalty.gamma == 0.0 and beyond > 0.0):
+            slot = _slot(penalty.duals, penalty.features, len(penalty.features), j)
+            beyond = _fused_norm(penalty, slope, j, slot, 1.0, fused, 0.0)
+            beyond *= penalty.weights[j] if penalty.weights[j] > 0.0 else 1.0
+        if beyond > 0.0:
             value += beyond**2 / (2.0 * penalty.ridges[j])
     return value
