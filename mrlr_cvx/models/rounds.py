@@ -19,9 +19,10 @@ from mrlr_cvx.solver.path import PathSolver
 from mrlr_cvx.solver.problem import Problem
 from mrlr_cvx.solver.solution import Solution
 from mrlr_cvx.tuning.choice import choose, is_worth_it
-from mrlr_cvx.tuning.grid import Grid, Search, area_around, whole_area
+from mrlr_cvx.tuning.grid import Grid, area_around, whole_area
 from mrlr_cvx.tuning.paths import fit_point
 from mrlr_cvx.tuning.reweighting import Factors, tangent_factors, unit_factors
+from mrlr_cvx.tuning.search import Search
 
 MOST_ROUNDS = 3
 
