@@ -40,7 +40,9 @@ def add_to(commands: Any) -> None:
     fit.add_argument("--ontology", metavar="COLUMN", help="take sets from Cell Ontology ids")
     fit.add_argument("--learn-hierarchy", metavar="JSON", help="learn sets, and write them here")
     fit.add_argument("--donor", metavar="COLUMN", help="hold out whole groups of this column")
-    fit.add_argument("--folds", type=int, default=5, help="default: 5")
+    fit.add_argument(
+        "--folds", type=int, help="default: 5, of which a large reference tunes on fewer"
+    )
     fit.add_argument(
         "--rule",
         choices=["fused", "min", "1se"],
@@ -117,7 +119,7 @@ def _fit(arguments: argparse.Namespace) -> None:
 
     if Path(arguments.out).suffix.lower() != ".npz":
         raise ValueError(f"The model's file name must end in .npz, and {arguments.out} does not.")
-    if arguments.folds < 2:
+    if arguments.folds is not None and arguments.folds < 2:
         raise ValueError("--folds must be at least 2.")
     references = [_source(path, arguments) for path in arguments.references]
     if arguments.orthologues and not arguments.genes_of:
@@ -139,7 +141,7 @@ def _fit(arguments: argparse.Namespace) -> None:
         arguments.labels,
         genes_of=queries or None,
         learn_hierarchy=bool(sets_file),
-        cv=arguments.folds,
+        cv=arguments.folds or "auto",
         n_jobs=arguments.jobs,
         random_state=arguments.seed,
         **given(arguments, f"{options} target_sum min_genes max_mito"),

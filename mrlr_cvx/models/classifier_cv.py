@@ -12,14 +12,14 @@ from numpy.typing import ArrayLike
 
 from mrlr_cvx.arrays import Floats
 from mrlr_cvx.functions import MAX_ITER, TOL
-from mrlr_cvx.inputs import check_penalty, check_row_weights, check_stopping
+from mrlr_cvx.inputs import check_penalty, check_row_weights, check_stopping, count_threads
 from mrlr_cvx.messages import listing, warn_about_convergence
-from mrlr_cvx.models.folds import without_unused_columns
+from mrlr_cvx.models.folds import Scope, Splits, without_unused_columns
 from mrlr_cvx.models.inflation import LEAST_GAMMA, needed_gammas
 from mrlr_cvx.models.parts import Part, Training
 from mrlr_cvx.models.resampling import with_frequencies
 from mrlr_cvx.models.rounds import Setting, run_rounds
-from mrlr_cvx.models.splitting import make_folds, make_splitter
+from mrlr_cvx.models.splitting import AUTO_FOLDS, folds_needed, make_folds, make_splitter
 from mrlr_cvx.models.supported import TestedEstimator
 from mrlr_cvx.parallel import task_stream
 from mrlr_cvx.solver.solution import Solution, describe_shortfall
@@ -42,9 +42,10 @@ class MultiresolutionClassifierCV(TestedEstimator):
         A count makes a grid for each λ, from γ_max(λ) down to `gamma_min_ratio` times that.
     lams : a count, or the values
         A count gives 0, and values from 0.003 to 0.1 times γ_max(0). Either grid, if made from
-        a count, is extended while the best point is on its edge.
+        a count, is extended while the best point is on its edge, and leaves out hopeless points.
     cv : a number of stratified folds, a scikit-learn splitter, or (train, test) index pairs
-        With `groups` in `fit`, a number of folds keeps each group whole.
+        "auto" makes five folds, and scores only as many as hold out about 1,000 rows.
+        With `groups` in `fit`, all five are scored, and a number of folds keeps each group whole.
     rule : "fused" for the largest λ among near-ties, "min" for the lowest deviance, or "1se" for
         the largest γ within a standard error of it, at a λ no smaller than "fused" would take
     reweight : the number of further searches, each with weights from the fit before
@@ -76,7 +77,7 @@ class MultiresolutionClassifierCV(TestedEstimator):
         gammas: int | Sequence[float] = 40,
         lams: int | Sequence[float] = 5,
         gamma_min_ratio: float = 0.01,
-        cv: Any = 5,
+        cv: Any = "auto",
         rule: Literal["fused", "min", "1se"] = "fused",
         reweight: int | Literal["auto"] = "auto",
         false_split_rate: float | None = 0.1,
@@ -149,9 +150,7 @@ class MultiresolutionClassifierCV(TestedEstimator):
         if self.max_features is not None and self.max_features < sum(training.feature_weights == 0):
             raise ValueError("max_features is below the number of features that have no penalty.")
         problem = training.problem(X, whole, self.n_jobs)
-        splitter = make_splitter(self.cv, training, groups, self.random_state)
-        folds, self.rare_classes_ = make_folds(splitter, X, training, groups, self.classes_)
-        splits = without_unused_columns(X, training, folds)
+        splits = self._splits(X, training, groups)
         grid = self._reaching(grid, needed_gammas(X, training, whole, problem.design))
         with task_stream(self.n_jobs, "Cross-validating", self.verbose) as stream:
             setting = Setting(
@@ -161,7 +160,8 @@ class MultiresolutionClassifierCV(TestedEstimator):
             n_rounds = None if self.reweight == "auto" else int(self.reweight)
             chosen, rounds = run_rounds(setting, n_rounds, self.max_features)
             if self.store_cv_proba:
-                self.cv_proba_ = splits.held_out_proba([fit.solution for fit in chosen.fold_fits])
+                fits = chosen.fold_fits + chosen.other_fold_fits()
+                self.cv_proba_ = splits.held_out_proba([fit.solution for fit in fits])
         tables = [each.results.assign(round=each.number) for each in rounds]
         self.cv_results_ = pd.concat(tables, ignore_index=True)
         self.best_index_ = sum(map(len, tables[: rounds.index(chosen)])) + chosen.chosen
@@ -173,6 +173,19 @@ class MultiresolutionClassifierCV(TestedEstimator):
         self.feature_weights_[self._used] = feature_weights
         self._store(chosen.fit.solution, whole, problem.design.sd)
         self._warn_if_unconverged(chosen.fit.solution)
+
+    def _splits(self, X: Any, training: Training, groups: Any) -> Splits:
+        is_auto = isinstance(self.cv, str) and self.cv == "auto"
+        cv = AUTO_FOLDS if is_auto else self.cv
+        splitter = make_splitter(cv, training, groups, self.random_state)
+        needed = folds_needed(training) if is_auto and groups is None else None
+        most = None if self.store_cv_proba else needed
+        folds, self.rare_classes_ = make_folds(splitter, X, training, groups, self.classes_, most)
+        scope = Scope(len(folds))
+        if needed is not None:
+            scope = Scope(min(needed, len(folds)), needed / AUTO_FOLDS)
+        narrowed = without_unused_columns(X, training, folds)
+        return Splits(*narrowed, scope, count_threads(self.n_jobs))
 
     @property
     def set_weights_(self) -> Floats:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +21,8 @@ from mrlr_cvx.tuning.reweighting import Factors
 
 # A held-out row counts as having at least this share of its likelihood with no features.
 _LEAST_LIKELIHOOD = 1e-4
+# Folds stay laid out between tasks, up to this many entries of X in all: about 1 GB.
+_KEPT_ENTRIES = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -29,29 +31,49 @@ class Fold:
     test: Indices
 
 
-class Splits:
-    """The `Folds` of a search for a classifier's penalties."""
+class Scope(NamedTuple):
+    """How many folds a search scores, and their share of all the folds."""
 
-    def __init__(self, X: Any, training: Training, folds: list[Fold]) -> None:
+    n_folds: int
+    share: float = 1.0
+
+
+class Splits:
+    """The `Folds` of a search for a classifier's penalties. It scores the first `n_scored`."""
+
+    def __init__(
+        self, X: Any, training: Training, folds: list[Fold], scope: Scope, n_threads: int
+    ) -> None:
         self.X, self.training, self.folds = X, training, folds
-        self.scored = [training.informative(fold.test, fold.train.classes) for fold in folds]
-        self.wild = [
-            wild_values(fold.train.of(X), fold.train.of(X, rows))
-            for fold, rows in zip(folds, self.scored, strict=True)
-        ]
-        weights = np.array([training.weights[fold.test].sum() for fold in folds])
+        self.n_scored, self.scored_share = scope
+        self._n_threads = max(1, n_threads // self.n_scored)  # The folds share the cores.
+        scored = folds[: self.n_scored]
+        weights = np.array([training.weights[fold.test].sum() for fold in scored])
         self.held_out_weights = weights / weights.sum()
-        trained = [training.weights[fold.train.rows].sum() for fold in folds]
+        trained = [training.weights[fold.train.rows].sum() for fold in scored]
         self.training_share = float(np.mean(trained) / training.weights.sum())
         sets = zip(training.sets, training.set_weights, strict=True)
         self.uses_lam = any(len(members) > 1 and weight > 0 for members, weight in sets)
+        self._n_kept = _KEPT_ENTRIES // max(X.size, 1)
+        self._problems: dict[int, tuple[Factors | None, Problem]] = {}
+        self._scorers: dict[int, _HeldOut] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Each process lays the folds out for its own processor."""
+        return vars(self) | {"_problems": {}, "_scorers": {}}
 
     def problem(self, index: int, factors: Factors | None) -> Problem:
-        # The folds already share the cores.
-        return self.training.problem(self.X, self.folds[index].train, 1, factors)
+        if (kept := self._problems.get(index)) and kept[0] is factors:
+            return kept[1]
+        problem = self.training.problem(self.X, self.folds[index].train, self._n_threads, factors)
+        if index < min(max(self._n_kept, 1), self.n_scored):
+            self._problems[index] = factors, problem
+        return problem
 
     def scorer(self, index: int) -> Callable[[Solution], Score]:
-        return _HeldOut(self, index).score
+        if index not in self._scorers:
+            self._scorers[index] = _HeldOut(self, index)
+        return self._scorers[index].score
 
     def held_out_proba(self, solutions: Sequence[Solution]) -> Floats:
         """From a fit to each fold. A class that it never saw has 0, and an untested row NaN."""
@@ -64,31 +86,35 @@ class Splits:
         return proba
 
 
-def without_unused_columns(X: Any, training: Training, folds: list[Fold]) -> Splits:
+def without_unused_columns(
+    X: Any, training: Training, folds: list[Fold]
+) -> tuple[Any, Training, list[Fold]]:
     """The same folds on a narrower X, without the columns that all of them screen out."""
     used = np.unique(np.concatenate([fold.train.features for fold in folds]))
     if len(used) == X.shape[1]:
-        return Splits(X, training, folds)
+        return X, training, folds
     parts = [replace(fold.train, features=used.searchsorted(fold.train.features)) for fold in folds]
     narrowed = [Fold(part, fold.test) for part, fold in zip(parts, folds, strict=True)]
     X = X[:, used]
     # A screen keeps the well-filled columns, which are then faster, and little larger, as an array.
     if sparse.issparse(X) and X.nnz > DENSE_FROM * X.shape[0] * X.shape[1]:
         X = X.toarray()
-    return Splits(X, replace(training, feature_weights=training.feature_weights[used]), narrowed)
+    return X, replace(training, feature_weights=training.feature_weights[used]), narrowed
 
 
 class _HeldOut:
     """Scores a fold's fits. Each row's deviance has a bound, so that no few rows rule the mean."""
 
     def __init__(self, splits: Splits, index: int) -> None:
-        training, fold, rows = splits.training, splits.folds[index], splits.scored[index]
+        training, fold = splits.training, splits.folds[index]
+        rows = training.informative(fold.test, fold.train.classes)
         held_out = fold.train.of(splits.X, rows)
         self._X = held_out.tocsc() if sparse.issparse(held_out) else np.asfortranarray(held_out)
         self._allowed = training.labels.targets[:, fold.train.classes][training.labels.codes[rows]]
         weights = training.weights[fold.train.rows]
         class_shares = training.labels_of(fold.train).class_shares(weights / weights.sum())
-        self._wild, self._null_likelihood = splits.wild[index], self._allowed @ class_shares
+        self._wild = wild_values(fold.train.of(splits.X), held_out)
+        self._null_likelihood = self._allowed @ class_shares
         self._weights = training.weights[rows] / training.weights[rows].sum()
         # A row of a class that the fit never saw is wrong at every point of the grid.
         self._reachable = training.weights[rows].sum() / training.weights[fold.test].sum()

@@ -3,8 +3,10 @@
 Each fold takes its weights from its own fit, so no held-out row has a say in them.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import count, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +34,7 @@ class Step(NamedTuple):
 
     reweights: bool
     most_features: int | None = None
+    to_beat: float = np.inf  # The round is of no use unless its deviance is below this.
 
 
 class Fit(NamedTuple):
@@ -65,11 +68,10 @@ class Round:
     _first_gamma: float
 
     def __init__(self, setting: Setting, before: "Round | None" = None, step: Step | None = None):
-        self._setting, self._before, self._step = setting, before, step
-        self._factors: list[Factors | None] = [None] * len(setting.splits.folds)
+        self._setting, self._before, self._step, splits = setting, before, step, setting.splits
         if before is None or step is None:
             self.number, self.n_reweighted = 0, 0
-            self._whole_area = area = whole_area(setting.grid, self._gamma_max)
+            self._whole_area = area = whole_area(setting.grid, cache(self._gamma_max))
         else:
             self.number, self.n_reweighted = before.number + 1, before.n_reweighted + step.reweights
             self._whole_area, self._first_gamma = before._whole_area, before._first_gamma
@@ -77,38 +79,68 @@ class Round:
             area = area_around(
                 self._whole_area, self._first_gamma, before.gamma, before.lam, varies_lam
             )
-            folds = zip(setting.splits.folds, before.fold_fits, strict=True)
-            data = setting.splits.X, setting.splits.training
-            self._factors = [_factors(*data, fold.train, fit, step) for fold, fit in folds]
-        search = Search(setting.splits, area, self._factors, setting.fold_stopping)
-        self.results = search.run(setting.stream)
-        self.chosen = choose(self.results, setting.rule)
-        self.gamma, self.lam = self.results.loc[self.chosen, ["gamma", "lam"]].astype(float)
+        self._factors = self._fold_factors(0, before.fold_fits if before else None)
+        search = Search(splits, area, self._factors, setting.fold_stopping)
+        self.results = search.run(setting.stream, step.to_beat if step else np.inf)
+        self.chosen = choose(self.results, setting.rule, splits.scored_share)
+        self.gamma, self.lam = (float(self.results.at[self.chosen, a]) for a in ("gamma", "lam"))
+        self._near = [trace.nearest(self.gamma) for trace in search.traces_at(self.lam)]
         if before is None:
             self._first_gamma = self.gamma
 
     def _gamma_max(self, lam: float) -> float:
         return PathSolver(self._setting.problem, lam, *self._setting.final_stopping).gamma_max
 
-    @cached_property
-    def fold_fits(self) -> list[Fit]:
+    def _fold_factors(self, first: int, fits: list[Fit] | None) -> list[Factors | None]:
+        """From the earlier round's fits to the folds from `first` on."""
+        splits = self._setting.splits
+        if fits is None or self._step is None:
+            return [None] * (len(splits.folds) - first if first else splits.n_scored)
+        return [
+            _factors(splits.X, splits.training, fold.train, fit, self._step)
+            for fold, fit in zip(splits.folds[first:], fits, strict=False)
+        ]
+
+    def _fit_folds(
+        self, first: int, factors: list[Factors | None], near: Iterable[Solution | None]
+    ) -> list[Fit]:
         setting = self._setting
         point = (self.gamma, self.lam, setting.fold_stopping)
-        tasks = [(index, factors, *point) for index, factors in enumerate(self._factors)]
+        tasks = [(*task, *point) for task in zip(count(first), factors, near, strict=False)]
         return list(setting.stream(_fit_fold, setting.splits, tasks))
+
+    @cached_property
+    def fold_fits(self) -> list[Fit]:
+        """To the folds that the search scored."""
+        return self._fit_folds(0, self._factors, self._near)
+
+    def other_fold_fits(self) -> list[Fit]:
+        first, before = self._setting.splits.n_scored, self._before
+        factors = self._fold_factors(first, before.other_fold_fits() if before else None)
+        return self._fit_folds(first, factors, repeat(None))
 
     @cached_property
     def fit(self) -> Fit:
         """To all the rows."""
+        return self._fit_whole(self._setting.final_stopping)
+
+    @cached_property
+    def _fit_for_weights(self) -> Fit:
+        """Weights need no more digits than the folds' have, unless those cost next to nothing."""
+        setting = self._setting
+        if setting.problem.design.is_tiny:
+            return self.fit
+        return self._fit_whole(max(setting.final_stopping, setting.fold_stopping))
+
+    def _fit_whole(self, stopping: tuple[float, int]) -> Fit:
         setting, problem, factors = self._setting, self._setting.problem, None
-        if self._before is not None and self._step is not None:
-            factors = _factors(
-                setting.X, setting.training, setting.whole, self._before.fit, self._step
-            )
-            if self._step.reweights:
+        if (before := self._before) and (step := self._step):
+            earlier = before._fit_for_weights if step.reweights else before.fit
+            factors = _factors(setting.X, setting.training, setting.whole, earlier, step)
+            if step.reweights:
                 factors = replace(factors, of_rows=factors.of_rows * setting.splits.training_share)
             problem = setting.training.problem(setting.X, setting.whole, setting.n_jobs, factors)
-        return _fit(problem, factors, self.gamma, self.lam, setting.final_stopping)
+        return _fit(problem, factors, None, self.gamma, self.lam, stopping)
 
     @property
     def is_empty(self) -> bool:
@@ -121,8 +153,11 @@ def run_rounds(
     """The chosen round, and all that were run. With None, held-out deviance sets their number."""
     rounds = [chosen := Round(setting)]
     while chosen.number < (MOST_ROUNDS if n_rounds is None else n_rounds) and not chosen.is_empty:
-        rounds.append(Round(setting, chosen, Step(reweights=True)))
-        if n_rounds is None and not is_worth_it([each.results for each in rounds]):
+        is_trial = n_rounds is None and chosen.number == 0
+        to_beat = chosen.results["deviance"].min() if is_trial else np.inf
+        rounds.append(Round(setting, chosen, Step(reweights=True, to_beat=to_beat)))
+        tables = [each.results for each in rounds]
+        if n_rounds is None and not is_worth_it(tables, setting.splits.scored_share):
             break
         chosen = rounds[-1]
     while most_features is not None and (size := len(chosen.fit.solution.support)) > most_features:
@@ -132,18 +167,16 @@ def run_rounds(
     return chosen, rounds
 
 
-def _fit(
-    problem: Problem, factors: Factors | None, gamma: float, lam: float, stopping: tuple[float, int]
-) -> Fit:
-    solution = fit_point(problem, factors, gamma, lam, stopping)
+def _fit(problem: Problem, factors: Factors | None, *start_and_point: Any) -> Fit:
+    solution = fit_point(problem, factors, *start_and_point)
     columns = (
         solution.support if factors is None else factors.features.searchsorted(solution.support)
     )
     return Fit(solution, problem.design.sd[columns], factors)
 
 
-def _fit_fold(splits: Splits, index: int, factors: Factors | None, *point: Any) -> Fit:
-    return _fit(splits.problem(index, factors), factors, *point)
+def _fit_fold(splits: Splits, index: int, factors: Factors | None, *start_and_point: Any) -> Fit:
+    return _fit(splits.problem(index, factors), factors, *start_and_point)
 
 
 def _factors(X: Any, training: Training, part: Part, fit: Fit, step: Step) -> Factors:

@@ -10,6 +10,8 @@ import numpy as np
 # The first positive values of λ, and the limit of extension, as fractions of γ_max(0).
 _FIRST_LAMS, SMALLEST = (0.003, 0.1), 1e-6
 LAM_STEP = math.sqrt(10.0)
+# A partial path takes two steps at a time, up to this ratio, and never divides γ by over 2.5.
+_LONGEST_PARTIAL_STEP, _STEEPEST = 0.75, 0.4
 # A later round starts with so many γ, from this multiple of the last choice, over this ratio.
 _NEAR_GAMMAS, _NEAR_TOP, _NEAR_RATIO = 6, 1.25, 0.1
 # Its largest λ is at least this multiple of γ. No γ is under this one of λ, or of the first γ.
@@ -25,6 +27,12 @@ class Grid:
     gamma_min_ratio: float
     highest_end: float = math.inf  # No path stops above this γ.
 
+    @property
+    def step(self) -> float:
+        """The ratio of one γ to the one before."""
+        assert isinstance(self.gammas, int)
+        return float(self.gamma_min_ratio ** (1 / (self.gammas - 1)))
+
 
 class Area(NamedTuple):
     """Where a search starts: the ends of each λ's path, the first λ, and their scale."""
@@ -33,6 +41,32 @@ class Area(NamedTuple):
     ends: Callable[[float], tuple[float, float]]
     first_lams: Sequence[float]
     scale: float
+
+    def gammas(self, lam: float, is_users_count: bool) -> tuple[list[float], int]:
+        """All that a whole path may reach, and how many of them it starts with."""
+        count = self.grid.gammas
+        if not isinstance(count, int):
+            return sorted(set(count), reverse=True), len(set(count))
+        top, bottom = self.ends(lam)
+        if top == 0:  # No feature has any signal, so every γ gives the same fit.
+            return [1.0], 1
+        length = 1 + int(math.log(bottom / top) / math.log(self.grid.step))
+        length = max(length, count) if is_users_count else length
+        return (top * self.grid.step ** np.arange(length)).tolist(), min(count, length)
+
+    def gammas_beside(self, gamma: float, smaller_lam: float, lam: float) -> list[float]:
+        """For a path that starts beside the point (γ, smaller λ).
+
+        The fit follows γ + λ more than γ, so it is their sum that falls in equal ratios.
+        """
+        top, bottom = self.ends(lam)
+        if top == 0:
+            return [1.0]
+        step = min(self.grid.step, max(self.grid.step**2, _LONGEST_PARTIAL_STEP))
+        gammas = [min(max(gamma + smaller_lam - lam, 0.6 * lam), gamma, top)]
+        while gammas[-1] > bottom:
+            gammas.append(max(step * (gammas[-1] + lam) - lam, min(step, _STEEPEST) * gammas[-1]))
+        return gammas
 
 
 def whole_area(grid: Grid, gamma_max: Callable[[float], float]) -> Area:

@@ -28,6 +28,7 @@ class Folds(Protocol):
     """The data that every task of a search shares."""
 
     held_out_weights: Floats  # Each fold's share of all the held-out weight.
+    scored_share: float  # Under 1 if the search leaves out some folds of a split.
     uses_lam: bool
 
     def problem(self, index: int, factors: Factors | None) -> Problem: ...
@@ -42,6 +43,16 @@ class Trace:
     factors: Factors | None = None
     scores: tuple[Score, ...] = ()
     last: Solution | None = None
+    good: tuple[tuple[Score, Solution], ...] = ()  # The fits that a choice is likely to fall on.
+
+    def after(self, score: Score, solution: Solution) -> "Trace":
+        fits = (*self.good, (score, solution))
+        best = min(each for each, _ in fits)
+        good = tuple(fit for fit in fits if fit[0].deviance <= best.deviance + best.deviance_se)
+        return Trace(self.factors, (*self.scores, score), solution, good)
+
+    def nearest(self, gamma: float) -> Solution:
+        return min((fit for _, fit in self.good), key=lambda fit: abs(fit.gamma - gamma))
 
 
 def is_rising(deviances: Sequence[float]) -> bool:
@@ -61,34 +72,40 @@ def continue_path(
     factors, score = trace.factors, folds.scorer(index)
     solver = PathSolver(problem := folds.problem(index, factors), lam, *stopping)
     if trace.last is not None:
-        solver.start_from(problem.to_point(trace.last.beta, trace.last.intercept), trace.last.gamma)
+        _start_from(solver, problem, trace.last, trace.last.gamma)
     elif factors is not None:
-        _start_from_earlier_round(solver, problem, factors, gammas[0])
+        _start_from(solver, problem, factors.start, gammas[0])
     for gamma in gammas[len(trace.scores) :]:
         solution = solver.fit(gamma)
-        scored = score(solution if factors is None else factors.widened(solution))
-        trace = Trace(factors, (*trace.scores, scored), solution)
+        trace = trace.after(
+            score(solution if factors is None else factors.widened(solution)), solution
+        )
         if may_stop and is_rising([each.deviance for each in trace.scores]):
             break
     return trace
 
 
 def fit_point(
-    problem: Problem, factors: Factors | None, gamma: float, lam: float, stopping: tuple[float, int]
+    problem: Problem,
+    factors: Factors | None,
+    near: Solution | None,
+    gamma: float,
+    lam: float,
+    stopping: tuple[float, int],
 ) -> Solution:
-    """The fit to a problem with these factors, on all the columns."""
+    """The fit to a problem with these factors, on all the columns. It starts from `near`."""
     solver = PathSolver(problem, lam, *stopping)
-    if factors is None:
-        return solver.fit_and_polish(gamma)
-    _start_from_earlier_round(solver, problem, factors, gamma)
-    if solver.tol < _ROUGH_TOL:  # Most of the earlier rows drop out, and need not be carried along.
-        solver.tol = _ROUGH_TOL
-        solver.fit(gamma)
-        solver.tol = stopping[0]
-    return factors.widened(solver.fit_and_polish(gamma))
+    if near is not None:
+        _start_from(solver, problem, near, near.gamma)
+    elif factors is not None:
+        _start_from(solver, problem, factors.start, gamma)
+        if solver.tol < _ROUGH_TOL:  # Most earlier rows drop out, and need not be carried along.
+            solver.tol = _ROUGH_TOL
+            solver.fit(gamma)
+            solver.tol = stopping[0]
+    solution = solver.fit_and_polish(gamma)
+    return solution if factors is None else factors.widened(solution)
 
 
-def _start_from_earlier_round(
-    solver: PathSolver, problem: Problem, factors: Factors, gamma: float
-) -> None:
-    solver.start_from(problem.to_point(factors.start.beta, factors.start.intercept), gamma)
+def _start_from(solver: PathSolver, problem: Problem, start: Solution, gamma: float) -> None:
+    solver.start_from(problem.to_point(start.beta, start.intercept), gamma)
