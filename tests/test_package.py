@@ -25,7 +25,7 @@ def fit(**options):
 # A part may import itself, and parts on earlier lines.
 LAYERS = [
     {"arrays", "cluster", "messages"},
-    {"files", "inputs", "kernels", "parallel", "random_rows"},
+    {"averages", "files", "inputs", "kernels", "parallel", "random_rows"},
     {"design", "hierarchy", "tables"},
     {"evidence", "losses", "penalties"},
     {"solver"},

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mrlr_cvx.arrays import Indices, Mask
-from mrlr_cvx.cells.profiles import class_means, class_variances
+from mrlr_cvx.averages import class_means_and_variances
 from mrlr_cvx.files import PathLike, begins_with, write_text
 from mrlr_cvx.hierarchy.label_table import LabelTable
 from mrlr_cvx.hierarchy.learning import learned_sets
@@ -73,8 +73,7 @@ def from_cells(
     codes, classes = pd.factorize(y, sort=True)
     rows = _a_few_of_each(codes, np.random.default_rng(seed if isinstance(seed, int) else 0))
     X, codes, sizes = X[rows], codes[rows], np.bincount(codes[rows])[:, None]
-    means = class_means(X, codes)
-    variances = class_variances(X, codes, means)
+    means, variances = class_means_and_variances(X, codes)
     # A few genes are far higher than all others. In these units, each has about one vote.
     units = means.var(axis=0) + variances.mean(axis=0) + 0.3 * is_expression + 1e-300
     genes = np.argsort(-means.var(axis=0) / units)[:_N_GENES]

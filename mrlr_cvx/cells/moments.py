@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from scipy.stats import rankdata
 from sklearn.utils.extmath import randomized_svd
 
 from mrlr_cvx.arrays import Floats, Indices, Mask
-from mrlr_cvx.cells.profiles import class_means, class_variances
+from mrlr_cvx.averages import class_means_and_variances, dense
 
 _N_KEPT, _N_READ, _N_FACTORS, _MOST_CELLS = 5000, 1000, 20, 3000
 # A class's variances are drawn towards the pooled ones, as if by this many more cells.
@@ -97,14 +96,14 @@ def some_of_each(classes: Indices, most: int) -> Indices:
 
 def measure(X: Any, classes: Indices, selected: Indices, with_others: bool) -> Moments:
     """X has the prepared values of the cells whose class is known."""
-    sizes, means, genes = np.bincount(classes).astype(float), class_means(X, classes), selected
+    sizes, genes = np.bincount(classes).astype(float), selected
+    means, variances = class_means_and_variances(X, classes)
     if with_others:
         by_cell = sizes @ (means - sizes @ means / sizes.sum()) ** 2
         ranks = np.minimum(rankdata(-by_cell), rankdata(-means.var(axis=0)))
         best = np.argsort(ranks, kind="stable")[:_N_KEPT]
         genes = np.concatenate([selected, best[~np.isin(best, selected) & (by_cell[best] > 0)]])
-    X, means = X[:, genes], means[:, genes]
-    variances = class_variances(X, classes, means)
+    X, means, variances = X[:, genes], means[:, genes], variances[:, genes]
     moments = Moments(genes, sizes, means, variances, np.zeros((0, len(genes))))
     units = np.ones(len(genes)) if with_others else np.sqrt(moments.pooled)
     factors = _factors(X, classes, moments, units)
@@ -118,7 +117,7 @@ def _factors(X: Any, classes: Indices, moments: Moments, units: Floats) -> Float
     if not count:
         return moments.factors
     rows = some_of_each(classes, _MOST_CELLS)
-    block, classes = X[rows].toarray() if sparse.issparse(X) else X[rows], classes[rows]
+    block, classes = dense(X[rows]), classes[rows]
     weights = np.sqrt(_class_weights(moments.sizes) / np.bincount(classes))[classes, None]
     residuals = (weights * (block - moments.means[classes]) / units).astype(np.float32)
     _, lengths, directions = randomized_svd(residuals, count, n_iter=2, random_state=0)

@@ -14,19 +14,6 @@ _DEPTHS = np.geomspace(10, 1e7, 19)
 _FEWEST_GENES = 50
 
 
-def class_means(X: Any, classes: Indices, factors: Floats | float = 1.0) -> Floats:
-    """For each class, numbered from 0, the mean of its rows, each times its factor."""
-    weights = factors / np.bincount(classes)[classes]
-    means = sparse.csr_array((weights, (classes, np.arange(len(classes))))) @ X
-    return np.asarray(means.toarray() if sparse.issparse(means) else means)
-
-
-def class_variances(X: Any, classes: Indices, means: Floats) -> Floats:
-    if sparse.issparse(X):
-        return np.asarray(np.maximum(class_means(X.power(2), classes) - means**2, 0.0))
-    return class_means((X - means[classes]) ** 2, classes)
-
-
 def _row_means(block: Any, values: Floats) -> Floats:
     """Of `values`, which has an entry for each that the block stores."""
     sums = sparse.csr_array((values, block.indices, block.indptr), block.shape).sum(axis=1)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mrlr_cvx.arrays import Floats, Indices, Mask
+from mrlr_cvx.averages import class_means
 from mrlr_cvx.cells import transfer
 from mrlr_cvx.cells.moments import Moments, measure
 from mrlr_cvx.cells.novelty import Space, Usual
-from mrlr_cvx.cells.profiles import class_means
 from mrlr_cvx.cells.transfer import Scorer
 
 

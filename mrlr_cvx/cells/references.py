@@ -9,11 +9,12 @@ import pandas as pd
 from scipy import sparse
 
 from mrlr_cvx.arrays import Floats, Indices, Mask
+from mrlr_cvx.averages import class_means, class_sums
 from mrlr_cvx.cells.genes import Match, match_genes, names_of, with_symbols_first
 from mrlr_cvx.cells.last_check import LastCheck, have_unit_spread, other_units
 from mrlr_cvx.cells.matrix import Cells, describe_gaps, without_unmeasured
 from mrlr_cvx.cells.preparation import check_range, refusal, rows_as_they_are
-from mrlr_cvx.cells.profiles import Profiles, class_means
+from mrlr_cvx.cells.profiles import Profiles
 from mrlr_cvx.cells.quality import WHOLE_TRANSCRIPTOME, Quality, measure_quality, mitochondrial
 from mrlr_cvx.cells.recipe import Recipe, Typical, default_target_sum, log_normalised
 from mrlr_cvx.cells.spreadsheets import describe_cells
@@ -207,7 +208,7 @@ def _normalised(
     target = target_sum or default_target_sum(libraries[rows], is_normalised_log, is_panel)
     X, libraries = X[rows], libraries[rows]
     classes = pd.factorize(labels.iloc[rows], sort=True)[0]
-    shares = class_means(X, classes, 1 / libraries)
+    shares = class_sums(X, classes, 1 / libraries) / np.bincount(classes)[:, None]
     profiles = Profiles(shares, measured)
     typical = parts[0].check.typical(scale, profiles)
     for part in parts:

@@ -10,11 +10,11 @@ the moments, with the query's genes and a made-up change of protocol.
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from mrlr_cvx.arrays import Floats, Indices
+from mrlr_cvx.averages import squared
 from mrlr_cvx.cells.moments import Moments
 
 # The simulation shifts each gene apart from the others, and so would settle for too little ridge.
@@ -64,14 +64,9 @@ class Simulated(NamedTuple):
 
 
 def _over_spread(X: Any, products: Floats) -> Floats:
-    squares = (X * X if not sparse.issparse(X) else _squared(X)).sum(axis=1)
+    squares = squared(X).sum(axis=1)
     spread = np.sqrt(np.maximum(squares - X.sum(axis=1) ** 2 / X.shape[1], 1e-12))
     return np.asarray(products / spread[:, None])
-
-
-def _squared(X: Any) -> Any:
-    """`X.power` would first sort the indices, which takes longer than all the rest."""
-    return sparse.csr_array((X.data**2, X.indices, X.indptr), X.shape)
 
 
 def regression(moments: Moments, beta: Floats, seen: Indices, ridge: Floats | float) -> Scorer:

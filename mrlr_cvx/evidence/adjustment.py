@@ -8,10 +8,9 @@ mean for each class, and those means are compared.
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from mrlr_cvx.arrays import Floats, Indices
-from mrlr_cvx.evidence.class_means import means_by
+from mrlr_cvx.averages import class_means, dense
 
 # The others are the strongest features, one for this many rows, within these limits.
 _ROWS_FOR_EACH, _FEWEST_OTHERS, _MOST_OTHERS = 20, 30, 1000
@@ -21,22 +20,18 @@ _COPY = 0.01
 _CORRELATED, _MOST_CORRELATES = 1.5, 200
 
 
-def dense(block: Any) -> Floats:
-    return np.asarray(block.toarray() if sparse.issparse(block) else block, dtype=float)
-
-
 class Adjustment:
     """For the rows of one set. The first `n_used` columns of X are the fit's, strongest first."""
 
     def __init__(self, X: Any, classes: Indices, n_used: int) -> None:
-        self._X, (counts, means) = X, means_by(classes, X)
-        mean = counts @ dense(means) / len(classes)
+        self._X, counts, means = X, np.bincount(classes), class_means(X, classes)
+        mean = counts @ means / len(classes)
         allowed = min(max(len(classes) // _ROWS_FOR_EACH, _FEWEST_OTHERS), _MOST_OTHERS)
         n_leading = min(n_used, allowed, (len(classes) - len(counts)) // 4)
         # Sums of products with the leading columns: about the mean, and about the class means.
         total = dense(X[:, :n_leading].T @ X) - len(classes) * np.outer(mean[:n_leading], mean)
         self._others = others = _without_copies(total[:, :n_leading])
-        self._between = np.sqrt(counts)[:, None] * (dense(means) - mean)
+        self._between = np.sqrt(counts)[:, None] * (means - mean)
         within = total[others] - self._between[:, others].T @ self._between
         # A feature may be constant in each class.
         within[range(len(others)), others] += 1e-9 * total[others, others]

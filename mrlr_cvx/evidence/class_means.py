@@ -7,26 +7,17 @@ it is the analysis of variance, and for a binary one the G-test. Unlike the firs
 by a gene that is seldom seen, and is seen once in a rare class.
 """
 
-from typing import Any
-
 import numpy as np
-from scipy import sparse
 from scipy.special import chdtrc, expit, fdtrc
 
 from mrlr_cvx.arrays import Floats, Indices
+from mrlr_cvx.averages import class_means, class_sums
 
 # The supremum is taken over these θ, for a column of unit variance. That loses about 1% of it.
 _TILTS = np.geomspace(1e-3, 20.0, 36)
 _N_BINS = 64
 # A group's mean counts as if a tenth of a row's variance were shared by all its rows.
 _SHARED = 0.1
-
-
-def means_by(codes: Indices, columns: Any) -> tuple[Floats, Any]:
-    """The number of rows and the mean row for each code. Every code from 0 up has to occur."""
-    counts = np.bincount(codes).astype(float)
-    rows = np.arange(len(codes))
-    return counts, sparse.csr_array((1.0 / counts[codes], (codes, rows))) @ columns
 
 
 def p_values(
@@ -36,7 +27,7 @@ def p_values(
     spread = columns.std(axis=0)
     varies = spread > 1e-9 * np.abs(columns).max(axis=0)
     columns = (columns - columns.mean(axis=0)) / np.where(varies, spread, np.inf)
-    counts, means = means_by(classes, columns)
+    counts, means = np.bincount(classes), class_means(columns, classes)
     whole, means = counts @ means**2, means * np.sqrt(trust)
     # An adjusted mean also carries the normal error of its slopes, so no lighter tail is believed.
     rate = np.minimum(_rate(columns, means), means**2 / 2)
@@ -68,13 +59,13 @@ def _between_groups(columns: Floats, classes: Indices, groups: Indices, trust: F
     _, first, units = np.unique(
         groups * (classes.max() + 1) + classes, return_index=True, return_inverse=True
     )
-    sizes, values = means_by(units, columns)
+    sizes, values = np.bincount(units), class_means(columns, units)
     weights, owner = 1.0 / (1.0 / sizes + _SHARED), classes[first]
-    n_units, sums = means_by(owner, weights[:, None] * values)
-    fitted = (sums * (n_units / np.bincount(owner, weights))[:, None])[owner]
+    totals = np.bincount(owner, weights)
+    fitted = class_sums(values, owner, weights / totals[owner])[owner]
     between = trust * (weights @ (fitted - weights @ values / weights.sum()) ** 2)
     within = np.maximum(weights @ (values - fitted) ** 2, 1e-12)
-    freedom = len(n_units) - 1, len(sizes) - len(n_units)
+    freedom = len(totals) - 1, len(sizes) - len(totals)
     if not freedom[1]:  # Each class comes from one group, so nothing tells the two apart.
         return np.ones(columns.shape[1])
     return np.asarray(fdtrc(*freedom, (between / freedom[0]) / (within / freedom[1])))

@@ -9,7 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from mrlr_cvx.arrays import Floats, Indices
-from mrlr_cvx.evidence.adjustment import Adjustment, dense
+from mrlr_cvx.averages import dense
+from mrlr_cvx.evidence.adjustment import Adjustment
 from mrlr_cvx.evidence.class_means import p_values
 
 _VALUES_AT_ONCE = 4_000_000

@@ -4,22 +4,21 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse.csgraph import minimum_spanning_tree
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.preprocessing import StandardScaler
 
 from mrlr_cvx.arrays import Floats, Indices
+from mrlr_cvx.averages import class_sums, squared
 from mrlr_cvx.inputs import check_array
 from mrlr_cvx.losses.labels import Labels
 
 
 def _by_label(X: Any, labels: Labels, weights: Floats) -> tuple[Indices, Floats, Floats]:
     """The labels that have weight, their shares of it, and their mean rows."""
-    rows = np.arange(len(weights))
-    membership = sparse.csr_array((weights / weights.sum(), (labels.codes, rows)))
-    shares, sums = membership.sum(axis=1), membership @ X
-    sums, present = sums.toarray() if sparse.issparse(sums) else sums, np.flatnonzero(shares)
+    weights = weights / weights.sum()
+    shares, sums = np.bincount(labels.codes, weights), class_sums(X, labels.codes, weights)
+    present = np.flatnonzero(shares)
     return present, shares[present], sums[present] / shares[present, None]
 
 
@@ -59,7 +58,7 @@ def marker_scores(X: Any, labels: Labels, weights: Floats, sets: Sequence[list[i
     faces the nearest class outside it, whatever their sizes.
     """
     present, shares, means = _by_label(X, labels, weights)
-    squares = _by_label(X.power(2) if sparse.issparse(X) else X**2, labels, weights)[2]
+    squares = _by_label(squared(X), labels, weights)[2]
     whole = np.maximum(shares @ squares - (shares @ means) ** 2, 0.0)
     is_class, unit = present < labels.first_coarse, np.where(whole > 0, whole, np.inf)
     present, means = present[is_class], means[is_class] / np.sqrt(unit)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from mrlr_cvx.arrays import Floats
+from mrlr_cvx.averages import dense
 
 # A value is wild if it misses its column's training range by this many times that range.
 _RANGES = 2.0
@@ -35,4 +36,4 @@ def column_ranges(X: Any) -> tuple[Floats, Floats]:
 
 def flat(values: Any) -> Floats:
     """A new float64 vector from one dense or sparse row or column."""
-    return np.ravel(values.toarray() if sparse.issparse(values) else values).astype(float)
+    return dense(values).flatten()
