@@ -9,9 +9,10 @@ from numpy.testing import assert_allclose
 from scipy import sparse, stats
 
 from mrlr_cvx import MultiresolutionClassifierCV, simulate
-from mrlr_cvx.evidence import multiplicity
+from mrlr_cvx.evidence import columns, multiplicity, products
 from mrlr_cvx.evidence.adjustment import Adjustment
 from mrlr_cvx.evidence.class_means import p_values
+from mrlr_cvx.evidence.weighing import weigh
 from mrlr_cvx.hierarchy.resolution import is_fused
 
 QUICK = {"gammas": 10, "lams": 3, "cv": 3}
@@ -32,6 +33,12 @@ def two_pairs(n_rows=400, n_features=40, seed=0):
     return X, y
 
 
+def adjusted_for_all(X, y, n_used, features):
+    sums = products.Products(X)
+    fit = Adjustment(sums, y, n_used).on_all(features)
+    return sums.residuals(features, fit.others, fit.slopes), fit.trust
+
+
 @pytest.mark.parametrize("sizes", [[300, 150, 8, 2], [200, 6], [40, 40, 40]])
 @pytest.mark.parametrize("kind", ["normal", "seldom seen", "skewed"])
 def test_p_values_are_not_too_small_even_in_the_tail(sizes, kind):
@@ -43,7 +50,7 @@ def test_p_values_are_not_too_small_even_in_the_tail(sizes, kind):
         "skewed": lambda: rng.lognormal(0, 1.5, shape),
     }[kind]()
     markers = 2.0 * (y[:, None] == np.arange(8) % len(sizes)) + rng.normal(size=(len(y), 8))
-    adjusted, trust = Adjustment(np.hstack([markers, null]), y, 8).for_all(np.arange(8, 4008))
+    adjusted, trust = adjusted_for_all(np.hstack([markers, null]), y, 8, np.arange(8, 4008))
     for p in (p_values(null, y, None), p_values(adjusted, y, None, trust)):
         for level in (0.05, 1e-3):
             assert (p < level).sum() <= stats.binom.ppf(0.999, 4000, level)
@@ -53,7 +60,7 @@ def test_p_values_are_not_too_small_even_in_the_tail(sizes, kind):
 def test_an_adjusted_feature_has_the_p_value_of_the_f_test():
     rng, y = np.random.default_rng(0), np.arange(600) % 3
     X = rng.normal(size=(600, 5)) + rng.normal(size=(600, 1)) + np.outer(y, [2, 1, 0.7, 0.6, 0.7])
-    adjusted, trust = Adjustment(X, y, 4).for_all(np.arange(5))
+    adjusted, trust = adjusted_for_all(X, y, 4, np.arange(5))
     found = p_values(adjusted, y, None, trust)
     for j in (2, 3, 4):
         others = np.delete(X[:, :4], j, axis=1) if j < 4 else X[:, :4]
@@ -74,6 +81,41 @@ def test_adjusted_p_values_follow_the_procedures_definition(n_rows, n_columns, u
     for rate in (0.01, 0.1, 0.4):
         picked = np.atleast_1d(stats.false_discovery_control(inside.min(axis=0))) <= rate
         assert ((adjusted <= rate) == (picked & (inside <= rate * picked.mean()))).all()
+
+
+def weak_markers(filled):
+    """`weigh`'s arguments, for features whose p-values lie all around the levels that count."""
+    rng, y = np.random.default_rng(0), np.arange(1500) % 4
+    effects = np.geomspace(0.02, 1.0, 60) * rng.normal(size=(4, 60))
+    rates = filled * np.exp(effects[y] + 0.3 * rng.normal(size=(1500, 1)))
+    X, selected = sparse.csr_array(np.log1p(rng.poisson(rates))), np.arange(0, 60, 2)
+    rows = columns.Rows(np.arange(1500), y, None, rng.normal(size=(1500, 2)))
+    return X, rows, np.arange(60), selected, effects.T[selected], list(PAIRS.values())
+
+
+def assert_same_evidence(found, wanted):
+    assert ((wanted.matters > 1e-6) & (wanted.matters < 1)).any()
+    for name in ("matters", "splits", "splits_given_others"):
+        assert_allclose(getattr(found, name), getattr(wanted, name), rtol=1e-7)
+
+
+def test_the_columns_that_are_passed_over_could_not_have_counted(monkeypatch):
+    found, test = weigh(*weak_markers(0.5)), columns.SetTests._test
+
+    def test_all(self, regression, below):
+        return test(self, regression._replace(least_p=0 * regression.least_p), 1.0)
+
+    monkeypatch.setattr(columns.SetTests, "_test", test_all)
+    assert_same_evidence(found, weigh(*weak_markers(0.5)))
+
+
+@pytest.mark.parametrize("filled", [0.03, 0.5])
+def test_a_large_sparse_matrix_gives_the_evidence_of_an_array(filled, monkeypatch):
+    X, *others = weak_markers(filled)
+    wanted = weigh(X.toarray(), *others)
+    for module in (columns, products):
+        monkeypatch.setattr(module, "VALUES_AT_ONCE", 20_000)
+    assert_same_evidence(weigh(X, *others), wanted)
 
 
 def test_holm():

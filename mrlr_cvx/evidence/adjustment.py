@@ -5,12 +5,14 @@ the feature once the other features are known. So the feature is regressed on th
 mean for each class, and those means are compared.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtrc
 
 from mrlr_cvx.arrays import Floats, Indices
-from mrlr_cvx.averages import class_means, dense
+from mrlr_cvx.averages import class_means
+from mrlr_cvx.evidence.products import Products
 
 # The others are the strongest features, one for this many rows, within these limits.
 _ROWS_FOR_EACH, _FEWEST_OTHERS, _MOST_OTHERS = 20, 30, 1000
@@ -20,67 +22,90 @@ _COPY = 0.01
 _CORRELATED, _MOST_CORRELATES = 1.5, 200
 
 
-class Adjustment:
-    """For the rows of one set. The first `n_used` columns of X are the fit's, strongest first."""
+class Regression(NamedTuple):
+    """Of some columns on the others. The last axis of each array runs over those `features`.
 
-    def __init__(self, X: Any, classes: Indices, n_used: int) -> None:
-        self._X, counts, means = X, np.bincount(classes), class_means(X, classes)
-        mean = counts @ means / len(classes)
+    trust : the share of each class's squared mean that counts, once the others are taken out
+    least_p : the p-value if what is left were normal, which the real one is never below
+    """
+
+    features: Indices
+    others: Indices
+    slopes: Floats
+    trust: Floats
+    least_p: Floats
+
+
+class Adjustment:
+    """For the rows of one set. The first `n_used` columns are the fit's, strongest first.
+
+    It works with sums of products alone, and never goes through the rows again.
+    """
+
+    def __init__(self, columns: Products, classes: Indices, n_used: int) -> None:
+        self._columns, self._n_rows, counts = columns, len(classes), np.bincount(classes)
         allowed = min(max(len(classes) // _ROWS_FOR_EACH, _FEWEST_OTHERS), _MOST_OTHERS)
         n_leading = min(n_used, allowed, (len(classes) - len(counts)) // 4)
         # Sums of products with the leading columns: about the mean, and about the class means.
-        total = dense(X[:, :n_leading].T @ X) - len(classes) * np.outer(mean[:n_leading], mean)
+        total = columns.with_leading(n_leading)
         self._others = others = _without_copies(total[:, :n_leading])
-        self._between = np.sqrt(counts)[:, None] * (means - mean)
+        self._between = np.sqrt(counts)[:, None] * (class_means(columns.X, classes) - columns.mean)
         within = total[others] - self._between[:, others].T @ self._between
         # A feature may be constant in each class.
         within[range(len(others)), others] += 1e-9 * total[others, others]
         self._products = within, total[others]
-        self._slopes = [_slopes(products, others) for products in self._products]
-        self._known = X[:, others]
 
-    def for_all(self, features: Indices) -> tuple[Floats, Floats]:
-        """These columns less what the others explain, and how far to trust each class's mean."""
-        own = dense(self._X[:, features])
-        return self._adjusted(own, features, *(slopes[:, features] for slopes in self._slopes))
+    def on_all(self, features: Indices) -> Regression:
+        slopes = (_slopes(products, self._others)[:, features] for products in self._products)
+        return self._regression(features, *slopes)
 
-    def for_correlates(self, features: Indices) -> tuple[Floats, Floats]:
-        """The same, from only those others that vary with the feature inside the classes.
+    def on_correlates(self, features: Indices) -> Regression:
+        """On only those others that vary with the feature inside the classes.
 
         A feature that merely follows another does so inside the classes too. Two markers of one
         class need not, and then neither is held against the other.
         """
-        own, others, within = dense(self._X[:, features]), self._others, self._products[0]
-        left = len(own) * own.var(axis=0) - (self._between[:, features] ** 2).sum(axis=0)
-        squares = np.outer(within[range(len(others)), others], np.maximum(left, 1e-12))
-        scores = np.abs(within[:, features]) * np.sqrt(len(own) / squares)
+        others, products = self._others, np.array(self._products)
+        among, with_each = products[:, :, others], products[:, :, features]
+        left = self._columns.squares[features] - (self._between[:, features] ** 2).sum(axis=0)
+        squares = np.outer(among[0].diagonal(), np.maximum(left, 1e-12))
+        scores = np.abs(with_each[0]) * np.sqrt(self._n_rows / squares)
         scores[others[:, None] == features] = 0.0
-        slopes = np.zeros((2, *scores.shape))
-        for index, feature in enumerate(features):
-            count = min(np.count_nonzero(scores[:, index] > _CORRELATED), _MOST_CORRELATES)
-            near = np.argsort(-scores[:, index])[:count]
-            for found, products in zip(slopes, self._products, strict=True):
-                square = products[np.ix_(near, others[near])]
-                found[near, index] = np.linalg.solve(square, products[near, feature])
-        return self._adjusted(own, features, *slopes)
+        counts = np.minimum(np.count_nonzero(scores > _CORRELATED, axis=0), _MOST_CORRELATES)
+        slopes = np.zeros(with_each.shape)
+        for index in np.flatnonzero(counts):
+            near = np.argsort(-scores[:, index])[: counts[index]]
+            square = among.take(near, axis=1).take(near, axis=2)
+            slopes[:, near, index] = np.linalg.solve(square, with_each[:, near, index, None])[
+                ..., 0
+            ]
+        return self._regression(features, *slopes)
 
-    def _adjusted(
-        self, own: Floats, features: Indices, slopes: Floats, null_slopes: Floats
-    ) -> tuple[Floats, Floats]:
+    def _regression(self, features: Indices, slopes: Floats, null_slopes: Floats) -> Regression:
         """The slopes are estimated, and their errors move the class means too.
 
         Let t be those means, and u the means that a regression without the classes leaves. The
         exact F-test rests on Σₖ mₖ tₖ uₖ in place of Σₖ mₖ tₖ², so the trust is about uₖ / tₖ.
         """
-        adjusted, if_alike = (own - self._known @ each for each in (slopes, null_slopes))
+        variance, if_alike = (self._variance_left(features, each) for each in (slopes, null_slopes))
         between, known = self._between[:, features], self._between[:, self._others]
         t, u = between - known @ slopes, between - known @ null_slopes  # Each times √mₖ.
-        terms, variance = np.maximum(t * u, 0.0), if_alike.var(axis=0)
-        is_rounding = variance <= 1e-10 * own.var(axis=0)
-        freedom = 1.0 - np.count_nonzero(slopes, axis=0) / len(own)
-        total = freedom * np.maximum((t * u).sum(axis=0), 0.0) * adjusted.var(axis=0)
-        scale = np.where(is_rounding, 0.0, total) / np.maximum(variance * terms.sum(axis=0), 1e-300)
-        return adjusted, np.minimum(scale * terms / np.maximum(t**2, 1e-300), 1.0)
+        terms, own = np.maximum(t * u, 0.0), self._columns.squares[features] / self._n_rows
+        is_rounding = if_alike <= 1e-10 * own + 1e-13 * self._columns.mean[features] ** 2
+        freedom = 1.0 - np.count_nonzero(slopes, axis=0) / self._n_rows
+        total = freedom * np.maximum((t * u).sum(axis=0), 0.0) * variance
+        scale = np.where(is_rounding, 0.0, total) / np.maximum(if_alike * terms.sum(axis=0), 1e-300)
+        trust = np.minimum(scale * terms / np.maximum(t**2, 1e-300), 1.0)
+        statistic = (trust * t**2).sum(axis=0) / np.maximum(variance, 1e-300)
+        least_p = chdtrc(len(t) - 1, statistic) if len(t) > 1 else np.ones(len(features))
+        return Regression(features, self._others, slopes, trust, least_p)
+
+    def _variance_left(self, features: Indices, slopes: Floats) -> Floats:
+        """‖x − Z b‖² = ‖x‖² − bᵀ (2 Zᵀx − ZᵀZ b), for the others Z, all about their means."""
+        total = self._products[1]
+        gains = slopes * (2 * total[:, features] - total[:, self._others] @ slopes)
+        left = self._columns.squares[features] - gains.sum(axis=0)
+        return np.asarray(np.maximum(left, 0.0) / self._n_rows)
 
 
 def _slopes(products: Floats, others: Indices) -> Floats:

@@ -11,11 +11,13 @@ import numpy as np
 from scipy.special import chdtrc, expit, fdtrc
 
 from mrlr_cvx.arrays import Floats, Indices
-from mrlr_cvx.averages import class_means, class_sums
+from mrlr_cvx.averages import class_means
 
 # The supremum is taken over these θ, for a column of unit variance. That loses about 1% of it.
 _TILTS = np.geomspace(1e-3, 20.0, 36)
 _N_BINS = 64
+# The terms of so many columns, at every θ, stay in the cache.
+_COLUMNS_AT_ONCE = 32
 # A group's mean counts as if a tenth of a row's variance were shared by all its rows.
 _SHARED = 0.1
 
@@ -24,33 +26,44 @@ def p_values(
     columns: Floats, classes: Indices, groups: Indices | None, trust: Floats | float = 1.0
 ) -> Floats:
     """`trust` is the share of each class's squared mean that counts."""
-    spread = columns.std(axis=0)
-    varies = spread > 1e-9 * np.abs(columns).max(axis=0)
-    columns = (columns - columns.mean(axis=0)) / np.where(varies, spread, np.inf)
     counts, means = np.bincount(classes), class_means(columns, classes)
+    mean, ordered = counts @ means / len(classes), np.sort(columns, axis=0)
+    largest = np.maximum(-ordered[0], ordered[-1])
+    ordered -= mean
+    spread = np.sqrt(np.einsum("ij,ij->j", ordered, ordered) / len(classes))
+    unit = np.where(spread > 1e-9 * largest, spread, np.inf)
+    (shares, bins), means = _binned(ordered), (means - mean) / unit
     whole, means = counts @ means**2, means * np.sqrt(trust)
     # An adjusted mean also carries the normal error of its slopes, so no lighter tail is believed.
-    rate = np.minimum(_rate(columns, means), means**2 / 2)
+    rate = np.minimum(_rate(shares, bins / unit, means), means**2 / 2)
     found = chdtrc(len(counts) - 1, 2.0 * counts @ rate)
     if groups is not None:
         trusted = counts @ means**2 / np.maximum(whole, 1e-300)
-        found = np.maximum(found, _between_groups(columns, classes, groups, trusted))
+        found = np.maximum(
+            found, _between_groups((columns - mean) / unit, classes, groups, trusted)
+        )
     return np.asarray(found)
 
 
-def _rate(columns: Floats, means: Floats) -> Floats:
-    """I(t) for each mean. Rows are pooled into bins, which narrow to single rows in the tails."""
-    n = len(columns)
+def _binned(ordered: Floats) -> tuple[Floats, Floats]:
+    """Each bin's share of the sorted rows, and its mean. Bins narrow to one row in the tails."""
+    n = len(ordered)
     edges = np.unique(np.round(n * expit(np.linspace(-1, 1, _N_BINS + 1) * np.log(4 * n))))
-    sizes = np.diff(edges)[:, None]
-    bins = np.add.reduceat(np.sort(columns, axis=0), edges[:-1].astype(int)) / sizes
-    rate, shares = np.zeros(means.shape), sizes[:, 0] / n
-    for sign, end in ((1.0, bins[-1]), (-1.0, bins[0])):
-        # Measured from the end of the range, nothing overflows.
-        values, targets = sign * (bins - end), sign * (means - end)
-        for tilt in _TILTS:
-            cumulant = np.log(shares @ np.exp(np.maximum(tilt * values, -700.0)))
-            np.maximum(rate, tilt * targets - cumulant, out=rate)
+    sizes = np.diff(edges)
+    return sizes / n, np.add.reduceat(ordered, edges[:-1].astype(int)) / sizes[:, None]
+
+
+def _rate(shares: Floats, bins: Floats, means: Floats) -> Floats:
+    """I(t) for each mean, in columns that have the values `bins` in those shares of their rows."""
+    rate, tilts = np.zeros(means.shape), _TILTS[:, None, None]
+    for start in range(0, means.shape[1], _COLUMNS_AT_ONCE):
+        at = np.s_[:, start : start + _COLUMNS_AT_ONCE]
+        for sign, end in ((1.0, bins[at][-1]), (-1.0, bins[at][0])):
+            # Measured from the end of the range, nothing overflows.
+            values, targets = sign * (bins[at] - end), sign * (means[at] - end)
+            powers = np.maximum(tilts * values, -100.0)
+            cumulants = np.log(shares @ np.exp(powers, out=powers))
+            rate[at] = np.maximum(rate[at], (tilts * targets - cumulants[:, None]).max(axis=0))
     return rate
 
 
@@ -61,11 +74,10 @@ def _between_groups(columns: Floats, classes: Indices, groups: Indices, trust: F
     )
     sizes, values = np.bincount(units), class_means(columns, units)
     weights, owner = 1.0 / (1.0 / sizes + _SHARED), classes[first]
-    totals = np.bincount(owner, weights)
-    fitted = class_sums(values, owner, weights / totals[owner])[owner]
+    n_classes, fitted = classes.max() + 1, class_means(values, owner, weights)[owner]
     between = trust * (weights @ (fitted - weights @ values / weights.sum()) ** 2)
     within = np.maximum(weights @ (values - fitted) ** 2, 1e-12)
-    freedom = len(totals) - 1, len(sizes) - len(totals)
+    freedom = n_classes - 1, len(sizes) - n_classes
     if not freedom[1]:  # Each class comes from one group, so nothing tells the two apart.
         return np.ones(columns.shape[1])
     return np.asarray(fdtrc(*freedom, (between / freedom[0]) / (within / freedom[1])))

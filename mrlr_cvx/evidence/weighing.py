@@ -7,8 +7,9 @@
    pass the first step, whether or not the fit selected it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,34 +27,42 @@ _FIRST_STEP, _TWO_WAYS = 2.0, 2.0
 # So many of the other columns are tested, to estimate the size of the family.
 _N_SAMPLED = 500
 
+# From a level for each column to its p-value, which may be 1 where it is not below that.
+Way = Callable[[Floats], Floats]
+
 
 def weigh(
     X: Any, rows: Rows, eligible: Indices, selected: Indices, beta: Floats, sets: list[list[int]]
 ) -> Evidence:
     """`beta` has the rows of the `selected` columns, which are among the `eligible` ones."""
     n_selected, unselected = len(selected), len(eligible) - len(selected)
-    if not n_selected:
-        return Evidence(np.ones(0), np.ones((0, len(sets))), np.ones((0, len(sets))))
+    given_others, alone = np.ones((2, n_selected, len(sets)))
+    if not n_selected or not len(rows.classes):
+        return Evidence(np.ones(n_selected), alone, given_others)
     sampled = np.setdiff1d(eligible[:: -(-len(eligible) // _N_SAMPLED)], selected)
-    columns, sd = standardised(X[:, np.concatenate([selected, sampled])][rows.positions])
+    columns = _part_of(X, rows.positions, np.concatenate([selected, sampled]))
+    columns, sd = standardised(columns)
+    rows = replace(rows, covariates=standardised(rows.covariates)[0])
     everything = list(range(beta.shape[1]))
     effects = spreads(beta, [everything, *sets]) * sd[:n_selected, None]
 
-    given_others, alone = np.ones((2, n_selected, len(sets)))
     for index, members in enumerate(sets):
-        if len(order := _strongest_first(effects[:, 1 + index])):
-            tests = SetTests(columns[:, order], rows, members, len(order))
+        order = _strongest_first(effects[:, 1 + index])
+        if len(order) and np.isin(members, rows.classes).any():
+            tests = SetTests.inside(members, columns[:, order], rows, len(order))
             given_others[order, index], alone[order, index] = tests.given_others(), tests.alone()
 
-    used = _strongest_first(effects[:, 0])
+    used, in_sets = _strongest_first(effects[:, 0]), np.ones(columns.shape[1])
     order = np.concatenate([used, n_selected + np.arange(len(sampled))])
-    ways = _ways_to_matter(columns[:, order], rows, len(used), sets, len(everything), len(eligible))
-    p = np.ones((len(ways), columns.shape[1]))
-    p[:, order] = ways
+    columns = columns[:, order]
+    tests = SetTests.inside(everything, columns, rows, len(used))
+    ways = _ways_to_matter(tests, _blocks(sets, len(everything)), rows.classes, len(eligible))
     if n_sets := sum(len(members) > 1 for members in sets):
         # A test of all the classes is weak for a feature that splits only one small set.
-        p = np.vstack([p, np.r_[n_sets * given_others.min(axis=1), np.ones(len(sampled))]])
-    least = _FIRST_STEP * len(p) * p.min(axis=0)
+        in_sets[:n_selected] = np.minimum(n_sets * given_others.min(axis=1), 1.0)
+        ways.insert(0, lambda below: in_sets[order])
+    least = np.ones(len(in_sets))
+    least[order] = _least_p(ways, len(used), len(sampled), unselected, len(eligible))
     matters = holm(least[:n_selected], len(eligible))
     passing = np.count_nonzero(len(eligible) * least[n_selected:] < 1)
     n_untested = round(unselected * passing / max(len(sampled), 1))
@@ -64,25 +73,40 @@ def weigh(
     )
 
 
-def _ways_to_matter(
-    columns: Any, rows: Rows, n_used: int, sets: list[list[int]], n_classes: int, family_size: int
-) -> list[Floats]:
-    tests = SetTests(columns, rows, range(n_classes), n_used)
-    ways = [tests.given_others(), tests.alone_and_given_correlates(below=1 / family_size)]
-    n_blocks, blocks = _blocks(sets, n_classes)
-    if 1 < n_blocks < n_classes:  # With fewer means to compare, a coarse feature stands out more.
-        merged = replace(rows, classes=blocks[rows.classes])
-        ways.append(SetTests(columns, merged, range(n_blocks), n_used).given_others())
-    return ways
+def _ways_to_matter(tests: SetTests, blocks: Indices, classes: Indices, family: int) -> list[Way]:
+    """The dearest comes last, when the others have left it least to do."""
+    ways: list[Way] = [tests.given_others]
+    # With fewer means to compare, a coarse feature stands out more.
+    if 0 < blocks.max() < len(blocks) - 1:
+        ways.append(tests.between(blocks[classes]).given_others)
+    return [*ways, partial(tests.alone_and_given_correlates, alone_below=1 / family)]
 
 
-def _blocks(sets: list[list[int]], n_classes: int) -> tuple[int, Indices]:
+def _least_p(ways: list[Way], n_used: int, n_sampled: int, unselected: int, family: int) -> Floats:
+    """The least over the ways, with their price. Each is asked only for what could still count."""
+    p, price = np.ones(n_used + n_sampled), _FIRST_STEP * len(ways)
+    passes = 1 / (price * family)
+    for way in ways:
+        # Holm's method multiplies a selected column's p-value by more than `unselected`.
+        below = np.minimum(p, 1 / (price * (unselected + 1)))
+        # The sampled columns are only counted.
+        below[n_used:] = np.where(p[n_used:] < passes, 0.0, passes)
+        p = np.minimum(p, way(below))
+    return price * p
+
+
+def _part_of(X: Any, rows: Indices, columns: Indices) -> Any:
+    """`take` is several times faster than an index on the columns of an array."""
+    X = X[:, columns] if sparse.issparse(X) or X.flags.f_contiguous else X.take(columns, axis=1)
+    return X if len(rows) == X.shape[0] else X[rows]
+
+
+def _blocks(sets: list[list[int]], n_classes: int) -> Indices:
     """The coarsest partition: classes that share a set, other than that of all, are one block."""
     parts = [members for members in sets if len(members) < n_classes]
     links = [(members[0], k) for members in parts for k in members] or [(0, 0)]
     graph = sparse.coo_array((np.ones(len(links)), np.transpose(links)), (n_classes, n_classes))
-    n_blocks, blocks = connected_components(graph, directed=False)
-    return n_blocks, blocks
+    return np.asarray(connected_components(graph, directed=False)[1])
 
 
 def _strongest_first(effects: Floats) -> Indices:
