@@ -71,6 +71,14 @@ def test_which_values_are_wild(layout):
     assert_array_equal(wild_values(layout(train), layout(test)).toarray(), wanted)
 
 
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_one_training_row_among_many_is_enough_to_widen_a_range(layout):
+    train = np.repeat(np.arange(2000.0)[:, None] % 3, 3, axis=1)
+    train[1, 1] = -40
+    found = wild_values(layout(train), layout(np.array([[1.0, -100, -100], [1, -130, 1]])))
+    assert_array_equal(found.toarray(), [[0, 0, 1], [0, 1, 0]])
+
+
 def test_the_mixtures_held_out_criterion():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 3))

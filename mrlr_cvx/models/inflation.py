@@ -5,15 +5,17 @@ deserves. A path looks finished long before that, and has to be told to go on.
 """
 
 import math
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from mrlr_cvx.arrays import Floats, Indices
+from mrlr_cvx.arrays import Floats
 from mrlr_cvx.design.storage import Design
 from mrlr_cvx.models.parts import Part, Training
-from mrlr_cvx.models.wild_values import column_ranges, flat
+from mrlr_cvx.models.wild_values import column_ranges
 
 # The wild rows are at most this share of all, and multiply the sd by at least this much.
 _FEW, _INFLATION = 0.03, 10.0
@@ -31,10 +33,8 @@ def needed_gammas(X: Any, training: Training, part: Part, design: Design) -> dic
         return {}
     X, n_few = part.of(X), math.ceil(_FEW * len(part.rows))
     weights, labels = training.weights[part.rows], training.labels.take(part.rows)
-    X = X.tocsc() if sparse.issparse(X) else X
     needed = {}
-    for j in _suspects(X, design, n_few):
-        x = flat(X[:, [j]])
+    for j, x in _suspects(X, weights / weights.sum(), design, n_few):
         x -= np.median(x)  # So a column that is constant in the calm rows is exactly zero there.
         calm = np.argpartition(np.abs(x), -n_few)[:-n_few]
         w, known = weights[calm] / weights[calm].sum(), labels.take(calm)
@@ -50,10 +50,28 @@ def needed_gammas(X: Any, training: Training, part: Part, design: Design) -> dic
     return needed
 
 
-def _suspects(X: Any, design: Design, n_few: int) -> Indices:
-    """Columns with a value far enough out, and that are not merely zero in nearly every row."""
+def _suspects(X: Any, weights: Floats, design: Design, n_few: int) -> Iterator[tuple[int, Floats]]:
+    """Columns with a value far out and few at a middling distance, unless nearly all are zero."""
     low, high = column_ranges(X)
     farthest = np.maximum(high - design.mean, design.mean - low) * design.inverse_sd
     far = np.flatnonzero(farthest > 0.8 * math.sqrt(X.shape[0] / n_few))
-    n_filled = np.ravel((X[:, far] != 0).sum(axis=0))
-    return np.compress(n_filled > 4 * n_few, far)
+    # If the wild rows have the weight w, the calm ones' mean is within √(w / (1 − w)) sd of the
+    # column's. By Chebyshev's inequality, under (2 / inflation)² of them lie half an sd off it.
+    wild = np.partition(weights, -n_few)[-n_few:].sum()
+    reach, most = 0.5 + math.sqrt(wild / max(1 - wild, 1e-12)), wild + (2 / _INFLATION) ** 2
+    for j, x in zip(far.tolist(), _columns(X[:, far]), strict=True):
+        is_out = np.abs(x - design.mean[j]) > reach * design.sd[j]
+        if weights @ is_out <= most and np.count_nonzero(x) > 4 * n_few:
+            yield j, x
+
+
+def _columns(X: Any) -> Iterator[Floats]:
+    """Each as a new float64 vector."""
+    if not sparse.issparse(X):
+        yield from (column.astype(float) for column in X.T)
+        return
+    X = X.tocsc()
+    for start, end in pairwise(X.indptr):
+        column = np.zeros(X.shape[0])
+        column[X.indices[start:end]] = X.data[start:end]
+        yield column
