@@ -1,42 +1,59 @@
 """Cheap rankings of features, to shrink a wide problem before it is fitted."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 from sklearn.metrics.pairwise import euclidean_distances
-from sklearn.preprocessing import StandardScaler
 
-from mrlr_cvx.arrays import Floats, Indices
-from mrlr_cvx.averages import class_sums, squared
+from mrlr_cvx.arrays import Floats, Indices, Mask
+from mrlr_cvx.averages import class_means_and_variances
 from mrlr_cvx.inputs import check_array
 from mrlr_cvx.losses.labels import Labels
 
+_ROUNDING = 1e-12
 
-def _by_label(X: Any, labels: Labels, weights: Floats) -> tuple[Indices, Floats, Floats]:
-    """The labels that have weight, their shares of it, and their mean rows."""
-    weights = weights / weights.sum()
-    shares, sums = np.bincount(labels.codes, weights), class_sums(X, labels.codes, weights)
-    present = np.flatnonzero(shares)
-    return present, shares[present], sums[present] / shares[present, None]
+
+class LabelSummary(NamedTuple):
+    """All that a screen reads of X, with an entry or a row for each label that has weight."""
+
+    codes: Indices
+    is_class: Mask
+    n_rows: Indices
+    shares: Floats
+    means: Floats
+    variances: Floats
+
+
+def summarise(X: Any, labels: Labels, weights: Floats) -> LabelSummary:
+    shares = np.bincount(labels.codes, weights / weights.sum())
+    codes, n_rows = np.flatnonzero(shares), np.bincount(labels.codes, weights > 0)
+    tables = (n_rows, shares, *class_means_and_variances(X, labels.codes, weights))
+    return LabelSummary(codes, codes < labels.first_coarse, *(table[codes] for table in tables))
 
 
 def class_means(X: Any, labels: Labels, weights: Floats) -> Floats:
-    present, _, means = _by_label(X, labels, weights)
-    return np.compress(present < labels.first_coarse, means, axis=0)
+    """Of the classes that have weight."""
+    summary = summarise(X, labels, weights)
+    return np.compress(summary.is_class, summary.means, axis=0)
 
 
-def between_class_variance(X: Any, labels: Labels, weights: Floats) -> Floats:
+def between_class_variance(summary: LabelSummary) -> Floats:
     """Σₖ πₖ (mean of xⱼ in class k − mean of xⱼ)². A coarse label counts as a class of its own."""
-    _, shares, means = _by_label(X, labels, weights)
+    shares, means = summary.shares, summary.means
     return np.asarray(shares @ (means - shares @ means) ** 2)
 
 
-def between_class_share(X: Any, labels: Labels, weights: Floats) -> Floats:
+def between_class_share(summary: LabelSummary) -> Floats:
     """That variance over the feature's whole variance, so that units do not matter."""
-    whole = StandardScaler(with_mean=False).fit(X, sample_weight=weights).scale_ ** 2
-    return np.asarray(between_class_variance(X, labels, weights) / whole)
+    return np.asarray(between_class_variance(summary) / _whole_variance(summary))
+
+
+def _whole_variance(summary: LabelSummary) -> Floats:
+    """inf for a feature that is constant but for rounding, so that it scores 0."""
+    whole = summary.shares @ summary.variances + between_class_variance(summary)
+    return np.where(whole > (_ROUNDING * summary.means[0]) ** 2, whole, np.inf)
 
 
 RANKINGS = {"share": between_class_share, "variance": between_class_variance}
@@ -50,26 +67,23 @@ def check_ranking(screen_by: Any, n_features: int) -> str | Floats:
     return screen_by
 
 
-def marker_scores(X: Any, labels: Labels, weights: Floats, sets: Sequence[list[int]]) -> Floats:
+def marker_scores(summary: LabelSummary, sets: Sequence[list[int]]) -> Floats:
     """A row for each split: how far each feature is higher on one side, in standard deviations.
 
     A ranking over all classes weighs each by its size, and so passes over a rare one's markers.
     Here each class faces its neighbours in the tree that joins the nearest classes, and each set
     faces the nearest class outside it, whatever their sizes.
     """
-    present, shares, means = _by_label(X, labels, weights)
-    squares = _by_label(squared(X), labels, weights)[2]
-    whole = np.maximum(shares @ squares - (shares @ means) ** 2, 0.0)
-    is_class, unit = present < labels.first_coarse, np.where(whole > 0, whole, np.inf)
-    present, means = present[is_class], means[is_class] / np.sqrt(unit)
-    variances = np.maximum(squares[is_class] / unit - means**2, 0.0)
+    is_class, unit = summary.is_class, _whole_variance(summary)
+    present, variances = summary.codes[is_class], summary.variances[is_class] / unit
+    means = (summary.means[is_class] - summary.shares @ summary.means) / np.sqrt(unit)
 
     # E ‖meanₐ − mean_b‖² = ‖μₐ − μ_b‖² + Σⱼ varianceₐⱼ / nₐ + Σⱼ variance_bⱼ / n_b
-    noise = variances.sum(axis=1) / np.maximum(
-        np.bincount(labels.codes, weights > 0)[present] - 1, 1
-    )
+    noise = variances.sum(axis=1) / np.maximum(summary.n_rows[is_class] - 1, 1)
     distances = euclidean_distances(means, squared=True) - noise - noise[:, None]
-    edges = np.transpose(minimum_spanning_tree(distances - distances.min(initial=0) + 1).nonzero())
+    # With both triangles, rounding would choose each edge's direction, and so the splits' order.
+    lengths = np.triu(distances - distances.min(initial=0) + 1)
+    edges = np.transpose(minimum_spanning_tree(lengths).nonzero())
     splits = [([a], b) for edge in edges for a, b in (edge, edge[::-1])]
     for members in sets:
         inside = np.isin(present, members)
@@ -77,10 +91,15 @@ def marker_scores(X: Any, labels: Labels, weights: Floats, sets: Sequence[list[i
             outside = np.flatnonzero(~inside)
             nearest = outside[distances[inside][:, outside].mean(axis=0).argmin()]
             splits.append((np.flatnonzero(inside).tolist(), nearest))
-    scores = np.zeros((len(splits), X.shape[1]), np.float32)
+    scores = np.zeros((len(splits), len(unit)), np.float32)
     for row, (side, rival) in zip(scores, splits, strict=True):
-        spread = means[side].var(axis=0) + variances[side].mean(axis=0) + variances[rival]
-        row[:] = (means[side].mean(axis=0) - means[rival]) / np.sqrt(1.0 + spread)
+        mean, spread = means[side[0]], variances[side[0]]
+        if len(side) > 1:
+            mean, spread = (
+                means[side].mean(axis=0),
+                (means[side].var(axis=0) + variances[side].mean(axis=0)),
+            )
+        row[:] = (mean - means[rival]) / np.sqrt(1.0 + spread + variances[rival])
     return scores
 
 
