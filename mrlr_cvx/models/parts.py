@@ -7,7 +7,7 @@ import numpy as np
 
 from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.losses.labels import Labels
-from mrlr_cvx.models.screening import RANKINGS, marker_scores, screened
+from mrlr_cvx.models.screening import RANKINGS, marker_scores, screened, summarise
 from mrlr_cvx.problems import make_problem
 from mrlr_cvx.solver.problem import Problem
 from mrlr_cvx.tuning.reweighting import Factors
@@ -51,11 +51,11 @@ class Training:
 
     def _screened(self, X: Any, weights: Floats) -> Indices:
         assert self.screen is not None
-        by = self.screen_by
-        ranking = RANKINGS[by](X, self.labels, weights) if isinstance(by, str) else by.copy()
+        by, summary = self.screen_by, summarise(X, self.labels, weights)
+        ranking = RANKINGS[by](summary) if isinstance(by, str) else by.copy()
         ranking[self.feature_weights == 0] = np.inf
         ranking[np.isinf(self.feature_weights)] = -np.inf
-        return screened(ranking, marker_scores(X, self.labels, weights, self.sets), self.screen)
+        return screened(ranking, marker_scores(summary, self.sets), self.screen)
 
     def informative(self, rows: Indices, classes: Indices) -> Indices:
         """Those of the rows that have weight, and may be one of the classes."""
