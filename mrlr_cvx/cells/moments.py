@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from scipy.stats import rankdata
 from sklearn.utils.extmath import randomized_svd
 
 from mrlr_cvx.arrays import Floats, Indices, Mask
-from mrlr_cvx.averages import class_means_and_variances, dense
+from mrlr_cvx.averages import class_means_and_variances
 
 _N_KEPT, _N_READ, _N_FACTORS, _MOST_CELLS = 5000, 1000, 20, 3000
 # A class's variances are drawn towards the pooled ones, as if by this many more cells.
@@ -85,7 +86,7 @@ def _class_weights(sizes: Floats) -> Floats:
 
 
 def some_of_each(classes: Indices, most: int) -> Indices:
-    """About that many evenly spaced rows at most. A small class keeps more of its own."""
+    """About that many evenly spaced rows at most, class by class. A small one keeps more."""
     shares = _class_weights(np.bincount(classes))
     rows = [np.flatnonzero(classes == k) for k in range(len(shares))]
     strides = [
@@ -103,22 +104,29 @@ def measure(X: Any, classes: Indices, selected: Indices, with_others: bool) -> M
         ranks = np.minimum(rankdata(-by_cell), rankdata(-means.var(axis=0)))
         best = np.argsort(ranks, kind="stable")[:_N_KEPT]
         genes = np.concatenate([selected, best[~np.isin(best, selected) & (by_cell[best] > 0)]])
-    X, means, variances = X[:, genes], means[:, genes], variances[:, genes]
+    means, variances = means[:, genes], variances[:, genes]
     moments = Moments(genes, sizes, means, variances, np.zeros((0, len(genes))))
     units = np.ones(len(genes)) if with_others else np.sqrt(moments.pooled)
-    factors = _factors(X, classes, moments, units)
     kind = np.float32 if with_others else float  # Other values may need all their digits.
+    factors = _factors(X, classes, moments, units, kind)
     return Moments(genes, sizes, *(table.astype(kind) for table in (means, variances, factors)))
 
 
-def _factors(X: Any, classes: Indices, moments: Moments, units: Floats) -> Floats:
+def _factors(X: Any, classes: Indices, moments: Moments, units: Floats, kind: type) -> Floats:
     # With too many for its rows, they would be noise, and would give single cells away.
-    count = min(_N_FACTORS, len(classes) // 30, X.shape[1] // 3)
+    count = min(_N_FACTORS, len(classes) // 30, len(moments.genes) // 3)
     if not count:
         return moments.factors
     rows = some_of_each(classes, _MOST_CELLS)
-    block, classes = dense(X[rows]), classes[rows]
-    weights = np.sqrt(_class_weights(moments.sizes) / np.bincount(classes))[classes, None]
-    residuals = (weights * (block - moments.means[classes]) / units).astype(np.float32)
+    residuals, counts = X[rows][:, moments.genes], np.bincount(classes[rows])
+    if sparse.issparse(residuals):  # Its own `astype` would sort the indices.
+        residuals.data = residuals.data.astype(kind)
+        residuals = residuals.toarray()
+    weights = np.sqrt(_class_weights(moments.sizes) / counts)
+    # In place, a class at a time, as this is the largest array of a fit.
+    for k, block in enumerate(np.split(residuals, np.cumsum(counts)[:-1])):
+        block -= moments.means[k].astype(kind)
+        block *= (weights[k] / units).astype(kind)
+    residuals = residuals.astype(np.float32, copy=False)
     _, lengths, directions = randomized_svd(residuals, count, n_iter=2, random_state=0)
     return np.asarray(lengths[:, None] * directions * units)

@@ -30,8 +30,9 @@ def remember(X: Any, classes: Indices, selected: Indices, fit: Scorer, is_log: b
     """X has the prepared values of the cells whose class is known."""
     moments = measure(X, classes, selected, with_others=is_log)
     read = moments.only(moments.worth_reading(np.ones(X.shape[1], dtype=bool), len(selected)))
-    usual = Space(read, is_log).usual(X[:, read.genes], fit(X[:, selected]).argmax(axis=1))
-    return Memory(moments, usual, class_means((X[:, selected] != 0).astype(float), classes))
+    used = X[:, selected]
+    usual = Space(read, is_log).usual(X[:, read.genes], fit(used).argmax(axis=1))
+    return Memory(moments, usual, class_means(used != 0, classes))
 
 
 class Scores(NamedTuple):
