@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from mrlr_cvx.arrays import Floats, Mask
-from mrlr_cvx.cells.profiles import Profiles
+from mrlr_cvx.cells.profiles import Likeness, Profiles
 from mrlr_cvx.cells.recipe import Typical
 from mrlr_cvx.cells.values import Scale, Steps, rounding_of
 
@@ -25,44 +25,52 @@ _LEAST_AGREEMENT = 0.12
 
 
 class LastCheck:
-    """Keeps evenly spaced cells as their rows go by, and then judges those."""
+    """Keeps evenly spaced cells as their rows go by."""
 
     def __init__(self, names: pd.Index) -> None:
         self._stride = 1 + len(names) // _MOST_CELLS
         self._names, self._blocks = names[:: self._stride], list[Any]()
 
     def add(self, span: slice, block: Any) -> None:
-        self._blocks.append(block[-span.start % self._stride :: self._stride])
+        """The block may be kept as it is, so it must not be changed afterwards."""
+        rows = np.arange(-span.start % self._stride, block.shape[0], self._stride)
+        self._blocks.append(block if self._stride == 1 else block[rows])
 
-    def typical(self, scale: Scale, profiles: Profiles) -> Typical:
+    def inspect(self, scale: Scale, profiles: Profiles) -> "Inspection":
+        """Of the cells that were kept, once all rows have gone by."""
+        blocks = self._blocks
+        block = blocks[0] if len(blocks) == 1 else sparse.vstack(blocks, format="csr")
+        return Inspection(self._names, block, scale, profiles)
+
+
+class Inspection:
+    def __init__(self, names: pd.Index, block: Any, scale: Scale, profiles: Profiles) -> None:
+        self._names, self._block, self._scale = names, block, scale
+        self._likeness = Likeness(profiles, scale.linear_rows(block))
+
+    def typical(self) -> Typical:
         """For a reference. The upper quartile stays put if a block of it is on another scale."""
-        linear = scale.linear_rows(sparse.vstack(self._blocks, format="csr"))
         contrast, agreement = (
             float(np.quantile(judged, 0.75)) if len(judged := found[~np.isnan(found)]) else unknown
-            for found, unknown in (
-                (profiles.contrast(linear), 1.0),
-                (profiles.agreement(linear), 0.0),
-            )
+            for found, unknown in ((self._likeness.contrast, 1.0), (self._likeness.agreement, 0.0))
         )
-        return Typical(int(np.median(np.diff(linear.indptr))), contrast, agreement)
+        return Typical(int(np.median(self._likeness.n_genes)), contrast, agreement)
 
-    def finding(self, scale: Scale, profiles: Profiles, typical: Typical) -> str | None:
+    def finding(self, typical: Typical) -> str | None:
         """What is wrong with the values, if anything is."""
-        block = sparse.vstack(self._blocks, format="csr")
+        block, scale, likeness = self._block, self._scale, self._likeness
         steps, name = Steps(block, rounding_of(block.data)), scale._replace(reason="")
         if where := self._where(steps.contradict(scale), least_share=0.02):
             return f"do not step from one count to two as {name} would, {where}"
-        linear, is_doubted = scale.linear_rows(block), ~steps.confirm(scale)
-        is_flat = np.zeros_like(is_doubted)
-        least = _LEAST_CONTRAST * min(typical.contrast, 1.0)
-        is_flat[is_doubted] = profiles.contrast(linear[is_doubted]) < least
+        is_doubted, least = ~steps.confirm(scale), _LEAST_CONTRAST * min(typical.contrast, 1.0)
+        is_flat = is_doubted & (likeness.contrast < least) if is_doubted.any() else is_doubted
         if where := self._where(is_flat, least_share=0.15):
             return f"are far more even than the reference's when they are read as {name}, {where}"
         if is_doubted.all() and have_unit_spread(block):
             return "seem to be divided by each gene's standard deviation"
         if typical.agreement < 3 * _LEAST_AGREEMENT:  # The reference itself has little.
             return None
-        if (profiles.agreement(linear) < _LEAST_AGREEMENT).sum() > max(len(is_flat) / 2, _BLOCK):
+        if (likeness.agreement < _LEAST_AGREEMENT).sum() > max(len(is_flat) / 2, _BLOCK):
             return (
                 "are not high in the genes that are high in the reference. They may be scaled gene "
                 "by gene, or the genes' names may be out of order"

@@ -12,10 +12,12 @@ import pandas as pd
 from scipy import sparse
 
 from mrlr_cvx.arrays import Indices, Mask
+from mrlr_cvx.cells.genes import names_of
 from mrlr_cvx.inputs import as_floats, check_sparse
 from mrlr_cvx.tables import as_numbers
 
 _CHUNK_ENTRIES, _CHUNK_ROWS = 4_000_000, 5_000
+_CACHED_ENTRIES = 60_000
 
 
 @contextmanager
@@ -43,6 +45,11 @@ class Cells:
     def is_table(self) -> bool:
         return isinstance(self.X, pd.DataFrame)
 
+    @cached_property
+    def names(self) -> list[list[str]]:
+        """Each way that the genes are named."""
+        return names_of(self.var)
+
     def rows(self, span: slice) -> Any:
         """A new CSR array of floats with no stored zeros. NaN is a value that was not measured."""
         if self.is_table:
@@ -51,7 +58,9 @@ class Cells:
             block = self.X[span]
             check_sparse(block)
         block = block if sparse.issparse(block) else as_floats("X", block)
-        block = sparse.csr_array(block, dtype=np.float64, copy=True)
+        # The entries of a slice are a copy already. A matrix on disk may lend its indptr.
+        block = sparse.csr_array(block)
+        block.data, block.indptr = block.data.astype(np.float64, copy=False), block.indptr.copy()
         block = block if self.columns is None else block[:, self.columns]
         block.sum_duplicates()
         block.eliminate_zeros()
@@ -95,6 +104,15 @@ class Cells:
             return replace(self, X=self.X.loc[:, kept], var=self.var[kept])
         columns = np.flatnonzero(kept) if self.columns is None else self.columns[kept]
         return replace(self, var=self.var[kept], columns=columns)
+
+
+def in_pieces(block: Any) -> Iterator[tuple[slice, Indices, slice]]:
+    """A CSR matrix as runs of rows that fit in the cache: the rows, their indptr, their entries."""
+    indptr, n_rows = block.indptr, block.shape[0]
+    height = 1 + _CACHED_ENTRIES * n_rows // max(block.nnz, 1)
+    for start in range(0, n_rows, height):
+        bounds = indptr[start : start + height + 1]
+        yield slice(start, start + height), bounds - bounds[0], slice(bounds[0], bounds[-1])
 
 
 def describe_gaps(is_unmeasured: Mask) -> str:

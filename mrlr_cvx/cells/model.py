@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mrlr_cvx.cells.coverage import Coverage
-from mrlr_cvx.cells.genes import match_genes, names_of
+from mrlr_cvx.cells.genes import match_genes
 from mrlr_cvx.cells.labelling import THRESHOLD, Labeller
 from mrlr_cvx.cells.levels import class_scores
 from mrlr_cvx.cells.preparation import Preparation
@@ -67,7 +67,7 @@ class CellModel(Annotator):
     def missing_genes(self, query: Any) -> pd.DataFrame:
         """The selected genes that a query lacks, each with its share of the model's weight."""
         with open_cells(query) as cells:
-            match = match_genes(self.recipe.genes, names_of(cells.fully_measured().var))
+            match = match_genes(self.recipe.genes, cells.fully_measured().names)
         return self._coverage(0.0).of(~match.found[self.selected])
 
     def annotate(
@@ -156,7 +156,7 @@ class CellModel(Annotator):
         with open_cells(data, [by]) as cells:
             labels, names = (
                 as_labels(cells.obs[find_column(by, cells.obs.columns)]),
-                names_of(cells.var),
+                cells.names,
             )
             match = match_genes(self.recipe.genes, names)
             [position] = match_genes(self.recipe.genes, [[gene]]).target

@@ -44,6 +44,6 @@ def namings(frame: pd.DataFrame, but: Collection[str] = ()) -> list[pd.Index]:
         for name, column in frame.items()
         if str(name).casefold() not in others and holds_names(column)
     ]
-    found = [pd.Index([str(name).strip() for name in frame.index], dtype=object)]
+    found = [pd.Index([str(name).strip() for name in frame.index.tolist()], dtype=object)]
     found += [pd.Index(c, dtype=object) for c in columns if c.str.len().median() < _LONGEST_NAME]
     return sorted(found, key=are_numbers)

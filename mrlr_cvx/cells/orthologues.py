@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from mrlr_cvx.cells.genes import match_genes, names_of
+from mrlr_cvx.cells.genes import match_genes
 from mrlr_cvx.cells.matrix import Cells
 from mrlr_cvx.tables import read_table, with_header_as_row
 
@@ -16,7 +16,7 @@ def with_orthologues(cells: Cells, given: Any) -> Cells:
 
     Genes with one orthologue between them add up. A gene with none, or with several, is left out.
     """
-    table, names = _as_table(given), names_of(cells.var)
+    table, names = _as_table(given), cells.names
 
     def n_named(column: pd.Series) -> int:
         loosely = match_genes([column.dropna().unique().tolist() or [""]], names).found.sum()

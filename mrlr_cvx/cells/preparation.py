@@ -12,7 +12,7 @@ from mrlr_cvx.cells.format1 import Format1Recipe, Libraries
 from mrlr_cvx.cells.genes import Match
 from mrlr_cvx.cells.last_check import LastCheck
 from mrlr_cvx.cells.matrix import Cells, without_unmeasured
-from mrlr_cvx.cells.profiles import Profiles
+from mrlr_cvx.cells.profiles import Likeness, Profiles
 from mrlr_cvx.cells.recipe import Recipe, log_normalised
 from mrlr_cvx.cells.values import LARGEST_LOG, Scale, Statement, possible_scales
 from mrlr_cvx.messages import option
@@ -100,7 +100,9 @@ class Preparation:
         """Of the possible scales, that on which the cells are most like the reference's."""
         if len(scales) == 1:
             return scales[0]
-        contrasts = np.array([self._profiles.contrast(s.linear_rows(shared)) for s in scales])
+        contrasts = np.array(
+            [Likeness(self._profiles, s.linear_rows(shared)).contrast for s in scales]
+        )
         judged = contrasts[:, (contrasts > 0).all(axis=0)]
         if not judged.size:
             return scales[0]
@@ -133,7 +135,6 @@ class Preparation:
 
     def _prepared(self, given: Any, rows: slice | Indices, wanted: Match) -> Block:
         block, unmeasured = without_unmeasured(given)
-        values, gaps = wanted.gather(block), wanted.gather(unmeasured)
         shared = self._match.gather(block)
         check_range(self._cells, shared, self.scale)
         if isinstance(rows, slice):
@@ -146,13 +147,16 @@ class Preparation:
             linear = self.scale.linear_rows(shared)
             libraries = self._profiles.libraries(linear, self._match.gather(unmeasured))
         assert self._recipe.target_sum is not None
-        values = log_normalised(self.scale.linear_rows(values), libraries, self._recipe.target_sum)
+        values = self.scale.linear_rows(wanted.gather(block))
+        if wanted.has_repeats:
+            values.sum_duplicates()
+        values = log_normalised(values, libraries, self._recipe.target_sum)
         fewest = self._recipe.fewest_genes(self._match.found.mean())
-        return Block(values, gaps, np.diff(shared.indptr) < fewest)
+        return Block(values, wanted.gather(unmeasured), np.diff(shared.indptr) < fewest)
 
     def check(self) -> None:
         """The last check, once every row has been prepared."""
-        if self._recipe.target_sum and (
-            found := self._last_check.finding(self.scale, self._profiles, self._recipe.typical)
-        ):
-            raise self._refusal(found)
+        if self._recipe.target_sum:
+            inspection = self._last_check.inspect(self.scale, self._profiles)
+            if found := inspection.finding(self._recipe.typical):
+                raise self._refusal(found)

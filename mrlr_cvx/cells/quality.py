@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 
 from mrlr_cvx.arrays import Floats, Mask
-from mrlr_cvx.cells.genes import names_of
 from mrlr_cvx.messages import listing, option
 
 WHOLE_TRANSCRIPTOME = 5_000  # From this many genes on, a row is taken to hold all of a cell.
 
 
-def mitochondrial(var: pd.DataFrame) -> Mask:
-    by_naming = [[name[:3].upper() in ("MT-", "MT.") for name in names] for names in names_of(var)]
+def mitochondrial(namings: list[list[str]]) -> Mask:
+    by_naming = [[name[:3].upper() in ("MT-", "MT.") for name in names] for names in namings]
     return np.asarray(np.any(by_naming, axis=0))
 
 

@@ -49,11 +49,13 @@ class Recipe:
 
 
 def log_normalised(linear: Any, libraries: Floats, target_sum: float) -> Any:
-    """The product adds up a gene's repeated entries. The indices are left unsorted, for speed."""
+    """`linear` has one entry for each cell and gene. The result shares its indices."""
     factors = target_sum / np.where(libraries > 0, libraries, 1.0)
-    values = sparse.csr_array(sparse.diags_array(factors) @ linear)
-    np.log1p(values.data, out=values.data)
-    return values
+    scaled = np.repeat(factors, np.diff(linear.indptr))
+    scaled *= linear.data
+    return sparse.csr_array(
+        (np.log1p(scaled, out=scaled), linear.indices, linear.indptr), linear.shape
+    )
 
 
 def default_target_sum(libraries: Floats, is_normalised_log: bool, is_panel: bool) -> float:

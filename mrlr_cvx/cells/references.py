@@ -10,7 +10,7 @@ from scipy import sparse
 
 from mrlr_cvx.arrays import Floats, Indices, Mask
 from mrlr_cvx.averages import class_means, class_sums
-from mrlr_cvx.cells.genes import Match, match_genes, names_of, with_symbols_first
+from mrlr_cvx.cells.genes import Match, match_genes, with_symbols_first
 from mrlr_cvx.cells.last_check import LastCheck, have_unit_spread, other_units
 from mrlr_cvx.cells.matrix import Cells, describe_gaps, without_unmeasured
 from mrlr_cvx.cells.preparation import check_range, refusal, rows_as_they_are
@@ -102,10 +102,10 @@ def _shared_genes(
     references: Sequence[Cells], allowed: list[list[list[str]]]
 ) -> tuple[list[list[str]], list[Match]]:
     """The first reference's genes that all have, and each reference's match to those."""
-    names = with_symbols_first(references[0].var)
+    names = with_symbols_first(references[0].var, references[0].names)
     first = np.flatnonzero(~pd.Index(names[0]).duplicated())
-    genes = [[naming[j] for j in first] for naming in names]
-    others = [names_of(cells.var) for cells in references[1:]] + allowed
+    genes = _only(names, first)
+    others = [cells.names for cells in references[1:]] + allowed
     matches = [match_genes(genes[:1], names[:1]), *(match_genes(genes, each) for each in others)]
     kept = np.flatnonzero(np.all([match.found for match in matches], axis=0))
     if not len(kept):
@@ -114,7 +114,7 @@ def _shared_genes(
 
 
 def _only(genes: list[list[str]], kept: Indices) -> list[list[str]]:
-    return [[naming[j] for j in kept] for naming in genes]
+    return [[naming[j] for j in kept.tolist()] for naming in genes]
 
 
 def prepare(
@@ -172,14 +172,14 @@ class _Expression:
         self.blocks, self.unmeasured = list[Any](), np.zeros(match.n_genes, dtype=bool)
         self.quality = np.full((len(cells.obs), 2), np.nan)
         is_filtered = scale.kind == "counts" and len(cells.var) >= WHOLE_TRANSCRIPTOME
-        is_mito = mitochondrial(cells.var)
+        is_mito = mitochondrial(cells.names) if is_filtered else None
         for span in cells.chunks():
             block, unmeasured = without_unmeasured(cells.rows(span))
             check_range(cells, shared := match.gather(block), scale)
             self.check.add(span, shared)
             self.blocks.append(scale.linear_rows(shared))
             self.unmeasured[match.gather(unmeasured).indices] = True
-            if is_filtered:
+            if is_mito is not None:
                 self.quality[span] = measure_quality(block, is_mito)
 
 
@@ -206,21 +206,27 @@ def _normalised(
     is_normalised_log = scale.kind == "log" and not are_whole(X.data[:100_000])
     is_panel = len(parts[0].cells.var) < WHOLE_TRANSCRIPTOME
     target = target_sum or default_target_sum(libraries[rows], is_normalised_log, is_panel)
-    X, libraries = X[rows], libraries[rows]
+    X, libraries = X if len(rows) == X.shape[0] else X[rows], libraries[rows]
     classes = pd.factorize(labels.iloc[rows], sort=True)[0]
     shares = class_sums(X, classes, 1 / libraries) / np.bincount(classes)[:, None]
-    profiles = Profiles(shares, measured)
-    typical = parts[0].check.typical(scale, profiles)
-    for part in parts:
-        if finding := part.check.finding(part.scale, profiles, typical):
-            raise refusal(part.cells, finding, "counts or their logs")
+    typical = _checked(parts, Profiles(shares, measured))
+    X.sum_duplicates()
     X = log_normalised(X if measured.all() else X[:, measured], libraries, target)
-    X.sort_indices()
     taken_as = " and ".join(dict.fromkeys(str(part.scale) for part in parts))
     genes, shares = _only(genes, np.flatnonzero(measured)), shares[:, measured].astype(np.float32)
     return Prepared(
         Recipe(scale.kind, taken_as, target, genes, shares, typical), X, rows, libraries
     )
+
+
+def _checked(parts: Sequence[_Expression], profiles: Profiles) -> Typical:
+    """The last check. What is typical of the first reference sets the standard for all."""
+    inspections = [part.check.inspect(part.scale, profiles) for part in parts]
+    typical = inspections[0].typical()
+    for part, inspection in zip(parts, inspections, strict=True):
+        if finding := inspection.finding(typical):
+            raise refusal(part.cells, finding, "counts or their logs")
+    return typical
 
 
 def _measured(is_unmeasured: Mask, names: list[str]) -> Mask:

@@ -12,7 +12,7 @@ from scipy import sparse
 from mrlr_cvx.arrays import Floats, Indices, Mask
 from mrlr_cvx.cells.coverage import Coverage
 from mrlr_cvx.cells.format1 import Format1Recipe
-from mrlr_cvx.cells.genes import match_genes, names_of
+from mrlr_cvx.cells.genes import match_genes
 from mrlr_cvx.cells.labelling import Labeller
 from mrlr_cvx.cells.last_check import other_units
 from mrlr_cvx.cells.matrix import Cells
@@ -48,7 +48,7 @@ class Scoring:
 
     def __init__(self, model: Annotator, cells: Cells, stated: Statement, coverage: Coverage):
         self._model, self._coverage, recipe, memory = model, coverage, model.recipe, model.memory
-        match, n_selected = match_genes(recipe.genes, names_of(cells.var)), len(model.selected)
+        match, n_selected = match_genes(recipe.genes, cells.names), len(model.selected)
         if memory is None:
             genes, self._seen = model.selected, np.flatnonzero(match.found[model.selected])
             self._means = model.means[self._seen]

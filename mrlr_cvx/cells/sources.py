@@ -132,7 +132,7 @@ def _gene_names(query: Any, known: list[list[str]]) -> list[list[str]]:
         )
         source = replace(source, data=table, genes_by_cells=in_rows > in_columns)
     with open_cells(source) as cells:
-        return names_of(cells.fully_measured().var)
+        return cells.fully_measured().names
 
 
 @contextmanager

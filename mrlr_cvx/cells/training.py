@@ -13,7 +13,6 @@ import pandas as pd
 from scipy import sparse
 
 from mrlr_cvx.arrays import Floats
-from mrlr_cvx.cells.genes import names_of
 from mrlr_cvx.cells.grouping import combined, from_cells, from_ontology
 from mrlr_cvx.cells.labelling import UNASSIGNED
 from mrlr_cvx.cells.levels import held_out_results, levels_of
@@ -108,7 +107,7 @@ def fit(
         obs = label_columns(opened, wanted, unlabelled)
         table = _label_table(obs, columns, classes, donor)
         sets = combined(table, from_ontology(table, obs[ontology]) if ontology else hierarchy)
-        allowed = [] if genes_of is None else gene_lists(genes_of, names_of(opened[0].var))
+        allowed = [] if genes_of is None else gene_lists(genes_of, opened[0].names)
         quality = Quality(min_genes, max_mito)
         data = prepare(opened, table.labels, allowed, stated, target_sum, quality)
 

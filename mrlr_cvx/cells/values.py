@@ -12,7 +12,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mrlr_cvx.arrays import Floats, Mask
+from mrlr_cvx.arrays import Floats, Indices, Mask
+from mrlr_cvx.cells.matrix import in_pieces
 
 Values = Literal["auto", "counts", "log", "as-is"]
 Kind = Literal["counts", "log", "transformed", "scaled", "as-is"]
@@ -26,6 +27,7 @@ DESCRIPTIONS: dict[Kind, str] = {
 }
 # No count reaches 2⁴⁰, and no log of a value per million exceeds 20.
 LARGEST_LOG, _LARGEST_USUAL_LOG, _MILLION = 40.0, 20.0, 1.05e6
+_VALUES_AT_ONCE = 30_000
 
 
 @dataclass(frozen=True)
@@ -71,13 +73,32 @@ class Scale(NamedTuple):
         return f"{what} ({self.reason})" if self.reason else what
 
 
-def are_whole(values: Floats) -> bool:
-    return bool(np.allclose(values, np.round(values), rtol=1e-5, atol=0.0))
+def are_whole(values: Floats, step: float = 1.0) -> bool:
+    """Whether they are whole multiples of the step. Most that are not show it at once."""
+    for start in range(0, len(values), _VALUES_AT_ONCE):
+        multiples = values[start : start + _VALUES_AT_ONCE] / step
+        whole = np.round(multiples)
+        if not (multiples == whole).all() and not np.allclose(multiples, whole, 1e-5, 0.0):
+            return False
+    return True
 
 
 def rounding_of(values: Floats) -> float:
     """The step that a file's values were rounded to, or 0."""
-    return next((step for step in (1.0, 0.1, 0.01, 0.001) if are_whole(values / step)), 0.0)
+    return next((step for step in (1.0, 0.1, 0.01, 0.001) if are_whole(values, step)), 0.0)
+
+
+def _two_lowest(indptr: Indices, values: Floats) -> tuple[Floats, Floats]:
+    """Each row's two lowest values, or inf, and the number of its entries that have them."""
+    sizes = np.diff(indptr)
+    filled, starts = sizes > 0, indptr[:-1][sizes > 0]
+    lowest, ties = np.full((2, len(sizes)), np.inf), np.zeros((2, len(sizes)))
+    for value, count in zip(lowest, ties, strict=True):
+        value[filled] = np.minimum.reduceat(values, starts)
+        is_tied = values <= np.repeat(np.where(value < np.inf, value * (1 + 1e-5), -np.inf), sizes)
+        count[filled] = np.add.reduceat(is_tied, starts, dtype=np.int32)
+        values = np.where(is_tied, np.inf, values)
+    return lowest, ties
 
 
 class Steps:
@@ -85,12 +106,9 @@ class Steps:
 
     def __init__(self, block: Any, rounding: float) -> None:
         sizes, self._rounding = np.diff(block.indptr), rounding
-        rows, rest = np.repeat(np.arange(len(sizes)), sizes), block.data.copy()
-        lowest, ties = np.full((2, len(sizes)), np.inf), np.zeros((2, len(sizes)))
-        for value, count in zip(lowest, ties, strict=True):
-            value[sizes > 0] = np.minimum.reduceat(rest, block.indptr[:-1][sizes > 0])
-            is_tied = (rest <= value[rows] * (1 + 1e-5)) & (rest < np.inf)
-            count[:], rest[is_tied] = np.bincount(rows, is_tied, len(sizes)), np.inf
+        lowest, ties = np.empty((2, 2, len(sizes)))
+        for rows, indptr, entries in in_pieces(block):
+            lowest[:, rows], ties[:, rows] = _two_lowest(indptr, block.data[entries])
         self.discrete: Mask = (
             (ties[0] >= np.maximum(10, ties[1] / 2))
             & (ties[1] >= 3)

@@ -13,6 +13,7 @@ from mrlr_cvx.messages import suggestion
 
 MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "NULL"]
 _LIKE_A_NUMBER = r"\W{0,2}\d[\d\W]*(?:[eE]\W?\d+)?"
+_WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0+$")
 _ID_HEADER = re.compile(
     r"(?i:|_?index|unnamed: \d+|(cell|gene|sample|row|entrez(gene)?)[\W_]?(id|number|no)?"
     r"|barcodes|names|(.*[\W_])?(id|barcode|name)|.*[\W_](id|barcode|name)s)|.*[a-z](Id|ID)"
@@ -80,7 +81,8 @@ def as_labels(values: Iterable[Any], missing: Iterable[Any] = ()) -> pd.Series:
     """Labels as trimmed text, with 1.0 as "1". Those that are `missing`, in any case, are None."""
 
     def text(value: Any) -> str:
-        return re.sub(r"^(-?\d+)\.0+$", r"\1", str(value).strip())
+        name = str(value).strip()
+        return _WHOLE_NUMBER.sub(r"\1", name) if ".0" in name else name
 
     absent = {text(mark).casefold() for mark in missing}
     codes, distinct = pd.factorize(np.asarray(values, dtype=object))
