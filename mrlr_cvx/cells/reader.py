@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mrlr_cvx.arrays import Floats, Indices, Mask
-from mrlr_cvx.averages import class_means
 from mrlr_cvx.cells import transfer
-from mrlr_cvx.cells.moments import Moments, measure
+from mrlr_cvx.cells.moments import Moments
 from mrlr_cvx.cells.novelty import Space, Usual
 from mrlr_cvx.cells.transfer import Scorer
 
@@ -24,15 +23,6 @@ class Memory:
     moments: Moments
     usual: Usual
     detected: Floats
-
-
-def remember(X: Any, classes: Indices, selected: Indices, fit: Scorer, is_log: bool) -> Memory:
-    """X has the prepared values of the cells whose class is known."""
-    moments = measure(X, classes, selected, with_others=is_log)
-    read = moments.only(moments.worth_reading(np.ones(X.shape[1], dtype=bool), len(selected)))
-    used = X[:, selected]
-    usual = Space(read, is_log).usual(X[:, read.genes], fit(used).argmax(axis=1))
-    return Memory(moments, usual, class_means(used != 0, classes))
 
 
 class Scores(NamedTuple):

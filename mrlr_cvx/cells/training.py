@@ -18,8 +18,8 @@ from mrlr_cvx.cells.labelling import UNASSIGNED
 from mrlr_cvx.cells.levels import held_out_results, levels_of
 from mrlr_cvx.cells.model import CellModel
 from mrlr_cvx.cells.quality import Quality
-from mrlr_cvx.cells.reader import remember
 from mrlr_cvx.cells.references import Prepared, label_columns, prepare
+from mrlr_cvx.cells.remembering import remember
 from mrlr_cvx.cells.sources import gene_lists, open_cells
 from mrlr_cvx.cells.transfer import Scorer
 from mrlr_cvx.cells.values import Statement, Values
