@@ -4,6 +4,7 @@ Inside a class, the prepared values have about the covariance FᵀF + diag(ψ), 
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -42,7 +43,7 @@ class Moments:
         available = np.flatnonzero(found[self.genes])
         return available[: max(_N_READ, np.count_nonzero(available < n_selected))]
 
-    @property
+    @cached_property
     def pooled(self) -> Floats:
         """The variance inside a class. It is positive, even for a gene that is constant in each."""
         floor = 1e-4 * self.means.var(axis=0) + 1e-30

@@ -41,7 +41,7 @@ def save(model: CellModel, path: PathLike, *, force: bool = False) -> None:
     tests = {} if fit.evidence is None else vars(fit.evidence)
     arrays = {f"evidence_{name}": values for name, values in tests.items() if values is not None}
     if (memory := model.memory) is not None:
-        arrays |= {f"moments_{name}": values for name, values in vars(memory.moments).items()}
+        arrays |= {f"moments_{f.name}": getattr(memory.moments, f.name) for f in fields(Moments)}
         arrays |= {"usual_distances": np.array(memory.usual), "detected": memory.detected}
     description = {
         "format": FORMAT,
