@@ -80,7 +80,7 @@ def evaluate(
     """
     model = model if isinstance(model, CellModel) else load(model)
     given = _truth(query, labels)
-    labeller = Labeller(model.fit.classes, model.fit.sets, model.levels)
+    labeller = model.labeller
     truth = _in_the_models_words(given, labeller.names, _pairs(names, given))
     predicted = model.annotate(query, **options).reset_index(drop=True)
     is_known = truth.isin(labeller.names)

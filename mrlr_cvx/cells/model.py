@@ -42,6 +42,10 @@ class CellModel(Annotator):
     def classifier(self) -> MultiresolutionClassifierCV:
         return self.fit.as_classifier()
 
+    @cached_property
+    def labeller(self) -> Labeller:
+        return Labeller(self.fit.classes, self.fit.sets, self.levels)
+
     def genes(self, raw: bool = False) -> pd.DataFrame:
         """The genes that are shown to matter, or with `raw`, all that the model uses.
 
@@ -113,11 +117,10 @@ class CellModel(Annotator):
             raise ValueError("within and vote name a column of the query. Put the values in one.")
         rule = Rule(threshold, max_novelty, within, vote, probabilities or inplace)
         with open_cells(source, [name for name in (within, vote) if name]) as cells:
-            scoring = Scoring(self, cells, Statement(values, log_base), coverage)
+            scoring = Scoring(self, cells, Statement(values, log_base), coverage, self.labeller)
             if check_scale and self.recipe.kind not in ("counts", "log") and values != "as-is":
                 scoring.check_units()
-            labeller = Labeller(self.fit.classes, self.fit.sets, self.levels)
-            labels = label_cells(scoring, labeller, rule, source, cells)
+            labels = label_cells(scoring, rule, source, cells)
         if check_scale:
             scoring.preparation.check()
         coverage.warn()

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from mrlr_cvx.arrays import Floats
-from mrlr_cvx.cells.labelling import NOVELTY, UNASSIGNED, Labeller
+from mrlr_cvx.cells.labelling import NOVELTY, UNASSIGNED
 from mrlr_cvx.cells.matrix import Cells
 from mrlr_cvx.cells.scoring import Scoring
 from mrlr_cvx.cells.sources import Source
@@ -28,10 +28,8 @@ class Rule(NamedTuple):
     probabilities: bool
 
 
-def label_cells(
-    scoring: Scoring, labeller: Labeller, rule: Rule, source: Source, cells: Cells
-) -> pd.DataFrame:
-    known, obs, parts = None, cells.obs, []
+def label_cells(scoring: Scoring, rule: Rule, source: Source, cells: Cells) -> pd.DataFrame:
+    labeller, known, obs, parts = scoring.labeller, None, cells.obs, []
     if rule.within:
         known = as_labels(obs[find_column(rule.within, obs.columns)], [UNASSIGNED])
     chunks = _opinions(scoring, rule, known)

@@ -46,7 +46,14 @@ class Annotator:
 class Scoring:
     """`coverage` is told of the genes that are lacking, and may refuse the query."""
 
-    def __init__(self, model: Annotator, cells: Cells, stated: Statement, coverage: Coverage):
+    def __init__(
+        self,
+        model: Annotator,
+        cells: Cells,
+        stated: Statement,
+        coverage: Coverage,
+        labeller: Labeller,
+    ) -> None:
         self._model, self._coverage, recipe, memory = model, coverage, model.recipe, model.memory
         match, n_selected = match_genes(recipe.genes, cells.names), len(model.selected)
         if memory is None:
@@ -73,8 +80,7 @@ class Scoring:
         weights = np.zeros((len(genes), len(model.fit.classes)))
         weights[:n_selected] = model.fit.coef.T
         self._fit, self._readers = Scorer(weights, model.fit.intercept), dict[bytes, Reader]()
-        self._labeller = Labeller(model.fit.classes, model.fit.sets, {})
-        self._largest_sets = self._labeller.largest_sets()
+        self.labeller, self._largest_sets = labeller, labeller.largest_sets()
 
     def check_units(self) -> None:
         """For values that are used as they are."""
@@ -101,7 +107,7 @@ class Scoring:
             block = self.preparation.rows(span, self._wanted)
             allowed = np.ones((len(block.is_empty), self._fit.weights.shape[1]), dtype=bool)
             if known is not None:
-                allowed = self._labeller.allowed(known.iloc[span])
+                allowed = self.labeller.allowed(known.iloc[span])
             if memory is None or sample is None:
                 scores = self._at_the_means(block, span)
                 scores.z[~allowed] = -np.inf
