@@ -13,7 +13,7 @@ import pandas as pd
 from mrlr_cvx.cells.labelling import UNASSIGNED, Labeller
 from mrlr_cvx.cells.levels import class_scores, level_accuracy
 from mrlr_cvx.cells.model import CellModel
-from mrlr_cvx.cells.sources import open_cells
+from mrlr_cvx.cells.sources import OpenSource, as_source, open_cells
 from mrlr_cvx.cells.storage import load
 from mrlr_cvx.files import PathLike
 from mrlr_cvx.messages import listing, option, suggestion
@@ -79,10 +79,13 @@ def evaluate(
     options : those of `CellModel.annotate`
     """
     model = model if isinstance(model, CellModel) else load(model)
-    given = _truth(query, labels)
-    labeller = model.labeller
-    truth = _in_the_models_words(given, labeller.names, _pairs(names, given))
-    predicted = model.annotate(query, **options).reset_index(drop=True)
+    source, labeller = as_source(query), model.labeller
+    named = (labels, options.get("within"), options.get("vote"))
+    with open_cells(source, [name for name in named if isinstance(name, str)]) as cells:
+        given = _truth(cells.obs, labels)
+        truth = _in_the_models_words(given, labeller.names, _pairs(names, given))
+        predicted = model.annotate(OpenSource(**vars(source), cells=cells), **options)
+    predicted = predicted.reset_index(drop=True)
     is_known = truth.isin(labeller.names)
     lacking = predicted["label"].isin(model.fit.classes).groupby(truth.mask(is_known))
     unknown = lacking.agg(["size", "mean"]).set_axis(["cells", "given a class"], axis=1)
@@ -114,11 +117,8 @@ def _calibration(labeller: Labeller, predicted: pd.DataFrame, allowed: Any) -> p
     return bins.mean().assign(cells=bins.size()).iloc[:, [2, 0, 1]].rename_axis(None)
 
 
-def _truth(query: Any, labels: Any) -> pd.Series:
-    is_column = isinstance(labels, str)
-    with open_cells(query, [labels] if is_column else []) as cells:
-        obs = cells.obs
-    if is_column:
+def _truth(obs: pd.DataFrame, labels: Any) -> pd.Series:
+    if isinstance(labels, str):
         labels = obs[find_column(labels, obs.columns)]
     elif isinstance(labels, pd.Series) and labels.index.is_unique:
         labels = labels.reindex(obs.index) if obs.index.isin(labels.index).any() else labels

@@ -48,6 +48,13 @@ class Source:
     orthologues: Any = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class OpenSource(Source):
+    """A source whose cells the caller holds open, so that they are not read again."""
+
+    cells: Cells
+
+
 def as_source(given: Any) -> Source:
     return given if isinstance(given, Source) else Source(given)
 
@@ -94,7 +101,9 @@ def read_whole(source: Source) -> anndata.AnnData:
 @contextmanager
 def open_cells(given: Any, text_columns: Collection[str] = ()) -> Iterator[Cells]:
     """A table's `text_columns` are labels, even if they hold numbers."""
-    source = as_source(given)
+    if isinstance(source := as_source(given), OpenSource):
+        yield source.cells
+        return
     if source.layer is not None and source.raw:
         raise ValueError("Choose a layer or .raw, and not both.")
     with _open(source, text_columns) as cells:
