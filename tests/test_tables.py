@@ -73,3 +73,12 @@ def test_ids_are_not_values_but_measurements_are():
         {"x": 1, "patient_id": [3, 9, 4], "sample": [0.5, 1.5, 2.5], "BID": [1, 2, 3]}
     )
     assert split_numbers(table)[1].columns.tolist() == ["patient_id"]
+
+
+def test_a_long_table_is_written_as_a_short_one_is(tmp_path, monkeypatch):
+    numbers = [1.0, float("nan"), 1 / 3, -2e-9, float("inf"), 1234567.0, 0.5]
+    table = pd.DataFrame({"p": numbers, "n": range(7), "label": list('a,="efg')}, list("ABCDEFG"))
+    write_table(table, tmp_path / "whole.csv")
+    monkeypatch.setattr("mrlr_cvx.tables.writing._VALUES_AT_ONCE", 6)
+    write_table(table, tmp_path / "parts.csv")
+    assert (tmp_path / "parts.csv").read_bytes() == (tmp_path / "whole.csv").read_bytes()
