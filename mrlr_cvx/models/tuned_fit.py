@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,11 @@ import pandas as pd
 from mrlr_cvx.arrays import Floats
 from mrlr_cvx.evidence.claims import Evidence
 from mrlr_cvx.hierarchy.sets import Hierarchy
-from mrlr_cvx.models.classifier_cv import MultiresolutionClassifierCV
+
+if (
+    TYPE_CHECKING
+):  # Annotating cells needs neither scikit-learn nor numba, which are slow to import.
+    from mrlr_cvx.models.classifier_cv import MultiresolutionClassifierCV
 
 FIGURES = (
     "gamma", "lam", "objective", "gap", "kkt_residual", "converged", "n_iter", "model_size",
@@ -35,7 +39,7 @@ class TunedFit:
     false_split_rate: float | None
 
     @classmethod
-    def of(cls, fitted: MultiresolutionClassifierCV, features: Sequence[str]) -> Self:
+    def of(cls, fitted: "MultiresolutionClassifierCV", features: Sequence[str]) -> Self:
         """`features` names every column that the classifier was fitted to."""
         selected = np.flatnonzero(fitted.support_)
         return cls(
@@ -49,8 +53,10 @@ class TunedFit:
     def sets(self) -> dict[Hashable, list[int]]:
         return self.hierarchy.index_sets(self.classes)
 
-    def as_classifier(self) -> MultiresolutionClassifierCV:
+    def as_classifier(self) -> "MultiresolutionClassifierCV":
         """For the plots, and for predicting from the selected features."""
+        from mrlr_cvx.models.classifier_cv import MultiresolutionClassifierCV
+
         attributes = self.figures | {
             "hierarchy": self.hierarchy,
             "sets": self.sets,
