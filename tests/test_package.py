@@ -82,6 +82,16 @@ assert not _compiled_loop.signatures
     python("import sys, mrlr_reference; assert not {'numba', 'mrlr_cvx'} & set(sys.modules)")
 
 
+def test_annotating_loads_neither_scikit_learn_nor_numba(tmp_path):
+    model, query = (ROOT / "tests/models" / f"version1{end}" for end in (".npz", "_query.csv.gz"))
+    python(f"""
+import sys
+from mrlr_cvx.cli import main
+assert main(["annotate", {str(model)!r}, {str(query)!r}, "--out", {str(tmp_path / "a.csv")!r}]) == 0
+assert not {{"numba", "sklearn", "matplotlib"}} & set(sys.modules)
+""")
+
+
 def test_a_second_process_compiles_nothing():
     python(FIT + "fit()")
     log = python(FIT + "fit()", NUMBA_DEBUG_CACHE="1")

@@ -47,7 +47,7 @@ class Coverage:
 
     def of(self, lacking: Mask) -> pd.DataFrame:
         is_lacking = self._genes.index.isin(self._names[lacking])
-        return self._genes.loc[is_lacking, ["share", "highest_in", "splits"]]
+        return self._genes.loc[is_lacking, ["share", "highest_in"]]
 
     def _refusal(self, subject: str, lacking: Mask, harm: str) -> LowCoverageError:
         flag = option("--genes-of QUERY", "genes_of=")

@@ -1,7 +1,7 @@
 """The levels of a model's labels, from coarse to fine, and its held-out accuracy at each."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -9,11 +9,13 @@ import pandas as pd
 from mrlr_cvx.arrays import Mask
 from mrlr_cvx.cells.labelling import NOVELTY, RESERVED, THRESHOLD, Labeller
 from mrlr_cvx.hierarchy.label_table import LabelTable
-from mrlr_cvx.models.classifier_cv import MultiresolutionClassifierCV
+
+if TYPE_CHECKING:
+    from mrlr_cvx.models.classifier_cv import MultiresolutionClassifierCV
 
 
 def levels_of(
-    table: LabelTable, classifier: MultiresolutionClassifierCV, columns: Sequence[str]
+    table: LabelTable, classifier: "MultiresolutionClassifierCV", columns: Sequence[str]
 ) -> dict[str, list[str | None]]:
     """The label columns, or with only one, the sets that hold each class, from the largest down."""
     classes, sets = classifier.classes_.tolist(), classifier.sets_
@@ -36,7 +38,7 @@ def levels_of(
 
 
 def held_out_results(
-    classifier: MultiresolutionClassifierCV, levels: Mapping[str, list[str | None]], y: pd.Series
+    classifier: "MultiresolutionClassifierCV", levels: Mapping[str, list[str | None]], y: pd.Series
 ) -> tuple[dict[str, float], pd.DataFrame]:
     """At each level, over the cells whose label is known that far."""
     classes = classifier.classes_.tolist()

@@ -16,12 +16,14 @@ from mrlr_cvx.cells.results import Rule, label_cells, split_probabilities, write
 from mrlr_cvx.cells.scoring import Annotator, Scoring
 from mrlr_cvx.cells.sources import as_source, format_of, open_cells
 from mrlr_cvx.cells.values import Statement, Values
+from mrlr_cvx.hierarchy.resolution import resolution_table, strongest_first
 from mrlr_cvx.messages import option, suggestion
-from mrlr_cvx.models.classifier_cv import MultiresolutionClassifierCV
 from mrlr_cvx.tables import as_labels, find_column
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from mrlr_cvx.models.classifier_cv import MultiresolutionClassifierCV
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,7 +41,7 @@ class CellModel(Annotator):
     counts: dict[str, int]
 
     @cached_property
-    def classifier(self) -> MultiresolutionClassifierCV:
+    def classifier(self) -> "MultiresolutionClassifierCV":
         return self.fit.as_classifier()
 
     @cached_property
@@ -62,17 +64,18 @@ class CellModel(Annotator):
         return class_scores(self.confusion)
 
     def _coverage(self, least: float | None) -> Coverage:
-        genes = self.genes(raw=True)
-        supported = self.genes()["splits"].to_dict()
-        genes["splits"] = [supported.get(gene, ()) for gene in genes.index]
+        fit = self.fit  # Not through `classifier`, which takes long to import.
+        genes = resolution_table(fit.coef.T, fit.scale, fit.features, fit.classes, fit.sets)
         accuracy = None if self.memory is None else list(self.accuracy.values())[-1]
-        return Coverage(genes, self.fit.features, accuracy, least)
+        return Coverage(strongest_first(genes).rename_axis("gene"), fit.features, accuracy, least)
 
     def missing_genes(self, query: Any) -> pd.DataFrame:
         """The selected genes that a query lacks, each with its share of the model's weight."""
         with open_cells(query) as cells:
             match = match_genes(self.recipe.genes, cells.fully_measured().names)
-        return self._coverage(0.0).of(~match.found[self.selected])
+        missing, supported = self._coverage(0.0).of(~match.found[self.selected]), self.genes()
+        splits = [supported["splits"].get(gene, ()) for gene in missing.index]
+        return missing.assign(splits=pd.Series(splits, missing.index, object))
 
     def annotate(
         self,

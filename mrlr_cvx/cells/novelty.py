@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import chi2
+from scipy.special import chdtri
 
 from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.cells.moments import Moments
@@ -120,7 +120,7 @@ class Space:
         """Of the reference's cells. Where their tail is light, the normal one sets the limit."""
         distances = self.distances(X @ self._basis, classes, are_new=False)
         (median, high), freedom = np.quantile(distances, [0.5, _KNOWN_SHARE]), self._basis.shape[1]
-        normal = median * chi2.isf(_NORMAL_TAIL, freedom) / chi2.median(freedom)
+        normal = median * chdtri(freedom, _NORMAL_TAIL) / chdtri(freedom, 0.5)
         return Usual(max(float(median), 1e-3), float(max(high, normal, 1e-2)))
 
     def slack(self, points: Floats, classes: Indices, usual: Usual, is_cut: bool) -> Floats:

@@ -10,7 +10,6 @@ the moments, with the query's genes and a made-up change of protocol.
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from mrlr_cvx.arrays import Floats, Indices
@@ -112,6 +111,8 @@ def for_another_study(moments: Moments, fit: Scorer, seen: Indices) -> Scorer:
 
 def _best_mix(scores: Floats, cells: Simulated) -> tuple[float, Floats]:
     """The least mean log loss of a sum of the scores, and their weights in it."""
+    from scipy.optimize import minimize  # Slow to import, and only for another study.
+
     rows = np.arange(len(cells.classes))
 
     def loss(mix: Floats) -> tuple[float, Floats]:
