@@ -222,11 +222,16 @@ total = _across_lanes(lambda builder, a, b: builder.fadd(a, b))
 largest = _across_lanes(_larger)
 
 
-def _bit_layout(vector: VectorType) -> tuple[Any, Any, Any]:
-    """The integer vector type of the same size, the mantissa's length and the exponent's bias."""
+def _bit_layout(context: Any, vector: VectorType) -> tuple[Any, Any, Any]:
+    """The integer vector type of the same size, the mantissa's length m, and 2ᵐ + the bias.
+
+    The last bits of n + 2ᵐ + bias are the exponent bits of 2ⁿ. Only AVX-512 can convert a vector of
+    float64 to integers, but any processor can add.
+    """
     info = np.finfo(vector.dtype.name)
     bits = ir.VectorType(ir.IntType(info.bits), vector.lanes)
-    return bits, bits([int(info.nmant)] * vector.lanes), bits([int(info.maxexp) - 1] * vector.lanes)
+    whole = context.get_value_type(vector)([2.0**info.nmant + info.maxexp - 1] * vector.lanes)
+    return bits, bits([int(info.nmant)] * vector.lanes), whole
 
 
 @_instruction
@@ -234,8 +239,8 @@ def power_of_two(_: Any, vector: Any) -> Any:
     """2ⁿ for whole numbers n, written straight into the exponent bits."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        bits, mantissa, bias = _bit_layout(vector)
-        biased = builder.add(builder.fptosi(args[0], bits), bias)
+        bits, mantissa, whole = _bit_layout(context, vector)
+        biased = builder.bitcast(builder.fadd(args[0], whole), bits)
         return builder.bitcast(builder.shl(biased, mantissa), args[0].type)
 
     return vector(vector), emit
@@ -246,9 +251,10 @@ def binary_exponent(_: Any, vector: Any) -> Any:
     """⌊log₂ x⌋ for positive, normal x."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        bits, mantissa, bias = _bit_layout(vector)
+        bits, mantissa, whole = _bit_layout(context, vector)
         biased = builder.lshr(builder.bitcast(args[0], bits), mantissa)
-        return builder.sitofp(builder.sub(biased, bias), args[0].type)
+        high = builder.shl(builder.lshr(builder.bitcast(whole, bits), mantissa), mantissa)
+        return builder.fsub(builder.bitcast(builder.or_(biased, high), args[0].type), whole)
 
     return vector(vector), emit
 
