@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.kernels.compilation import with_methods
-from mrlr_cvx.kernels.vectors import TILE, at, lanes, load, prefetch, registers, store, zero
+from mrlr_cvx.kernels.vectors import HELD, TILE, at, lanes, load, prefetch, registers, store, zero
+
+# So many columns of a block stay in the fastest cache while its rows take turns in the registers.
+_CACHED = 16 * HELD
 
 
 @with_methods
@@ -29,36 +32,44 @@ class Panels(NamedTuple):
     def multiply(self, block: int, coef: Floats, z: Floats) -> None:
         """z = X[block] coef[:-1] + coef[-1]"""
         values, columns = self
-        sums = registers(z)
+        sums, n_columns = registers(z), len(columns)
         for k in range(0, z.shape[1], lanes(z)):
             for i in range(TILE):
-                sums[i] = load(coef, len(coef) - 1, k)
-            for j in range(len(columns)):
-                row, column = load(coef, j, k), at(columns, (j,))
-                for i in range(0, TILE, lanes(values)):
-                    prefetch(values, (block + 1, column, i))
-                for i in range(TILE):
-                    sums[i] += at(values, (block, column, i)) * row
-            for i in range(TILE):
-                store(z, i, k, sums[i])
+                store(z, i, k, load(coef, len(coef) - 1, k))
+        for first in range(0, n_columns, _CACHED):
+            for k in range(0, z.shape[1], lanes(z)):
+                for top in range(0, TILE, HELD):
+                    for i in range(HELD):
+                        sums[i] = load(z, top + i, k)
+                    for j in range(first, min(first + _CACHED, n_columns)):
+                        row, column = load(coef, j, k), at(columns, (j,))
+                        for i in range(0, HELD, lanes(values)):
+                            prefetch(values, (block + 1, column, top + i))
+                        for i in range(HELD):
+                            sums[i] += at(values, (block, column, top + i)) * row
+                    for i in range(HELD):
+                        store(z, top + i, k, sums[i])
 
     def add_transposed(self, block: int, z: Floats, out: Floats) -> None:
         """out[:-1] += X[block]ᵀ z"""
         values, columns = self
-        rows = registers(z)
-        for k in range(0, z.shape[1], lanes(z)):
-            for i in range(TILE):
-                rows[i] = load(z, i, k)
-            for j in range(len(columns)):
-                column = at(columns, (j,))
-                for i in range(0, TILE, lanes(values)):
-                    prefetch(values, (block + 1, column, i))
-                # Two sums, so that a multiply-add need not wait for the one before it.
-                even, odd = load(out, j, k), zero(z)
-                for i in range(0, TILE, 2):
-                    even += at(values, (block, column, i)) * rows[i]
-                    odd += at(values, (block, column, i + 1)) * rows[i + 1]
-                store(out, j, k, even + odd)
+        rows, n_columns = registers(z), len(columns)
+        for first in range(0, n_columns, _CACHED):
+            for k in range(0, z.shape[1], lanes(z)):
+                for top in range(0, TILE, HELD):
+                    for i in range(HELD):
+                        rows[i] = load(z, top + i, k)
+                    for j in range(first, min(first + _CACHED, n_columns)):
+                        column = at(columns, (j,))
+                        for i in range(0, HELD, lanes(values)):
+                            prefetch(values, (block + 1, column, top + i))
+                        # Two sums, so that a multiply-add need not wait for the one before it.
+                        even = at(values, (block, column, top)) * rows[0]
+                        odd = at(values, (block, column, top + 1)) * rows[1]
+                        for i in range(2, HELD, 2):
+                            even += at(values, (block, column, top + i)) * rows[i]
+                            odd += at(values, (block, column, top + i + 1)) * rows[i + 1]
+                        store(out, j, k, load(out, j, k) + (even + odd))
 
 
 @with_methods

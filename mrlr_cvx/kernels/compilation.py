@@ -51,7 +51,7 @@ def inline(function: Function) -> Function:
 
 
 def for_this_processor(cls: Class) -> Class:
-    """Refuse pickling. A processor with another TILE would read the arrays out of bounds."""
+    """Refuse pickling. A copy would lose the alignment of its arrays, and its threads."""
 
     def refuse(self: Any) -> NoReturn:
         raise TypeError(

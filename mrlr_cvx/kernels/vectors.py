@@ -20,11 +20,12 @@ from mrlr_cvx.kernels.alignment import VECTOR_BYTES
 Vector = Any  # How kernels annotate a value of VectorType.
 DOUBLES = VECTOR_BYTES // 8
 
-# The rows of X that a kernel holds in registers at once, a vector each.
+# A kernel works on blocks of TILE rows, and holds HELD of them in registers, a vector each.
+TILE = 16
 _FEATURES = config.CPU_FEATURES
 if _FEATURES is None:
     _FEATURES = binding.get_host_cpu_features().flatten()
-TILE = 16 if "+avx512f" in _FEATURES else 4
+HELD = 16 if "+avx512f" in _FEATURES else 4
 
 _INT32 = ir.IntType(32)
 
@@ -145,13 +146,13 @@ def zero(_: Any, array: Any) -> Any:
 
 @_instruction
 def registers(_: Any, array: Any) -> Any:
-    """Room for TILE vectors in the array's precision. Unrolled loops keep them in registers."""
+    """Room for HELD vectors in the array's precision. Unrolled loops keep them in registers."""
     vector = VectorType(array.dtype)
 
     def emit(context: Any, builder: Any, *_: Any) -> Any:
         builder.function.holds_registers = True
         builder.function.attributes.discard("optsize")
-        return cgutils.alloca_once(builder, context.get_value_type(vector), size=TILE)
+        return cgutils.alloca_once(builder, context.get_value_type(vector), size=HELD)
 
     return types.CPointer(vector)(array), emit
 

@@ -6,7 +6,18 @@ from typing import NamedTuple
 from mrlr_cvx.arrays import Floats
 from mrlr_cvx.kernels.compilation import kernel, with_methods
 from mrlr_cvx.kernels.elementary import log
-from mrlr_cvx.kernels.vectors import DOUBLES, TILE, at, load, maximum, registers, store, total, zero
+from mrlr_cvx.kernels.vectors import (
+    DOUBLES,
+    HELD,
+    TILE,
+    at,
+    load,
+    maximum,
+    registers,
+    store,
+    total,
+    zero,
+)
 from mrlr_cvx.losses.softmax import Softmax, exponentiate, row_product, subtract_largest
 
 
@@ -34,14 +45,14 @@ def tilt(loss: Softmax, P: Floats, factors: Floats, divisors: Floats, excess: Fl
     `divisors` are multiplied by those sums, and Σᵢ wᵢ (pᵢ − yᵢ) is added to excess[0].
     """
     inverses = registers(P)
-    for first in range(0, len(P), TILE):
-        for i in range(first, first + TILE):
+    for first in range(0, len(P), HELD):
+        for i in range(first, first + HELD):
             divisor = row_product(P, i, factors, 0)
             divisors[i] *= divisor
             inverses[i - first] = zero(P) + 1.0 / divisor
         for k in range(0, P.shape[1], DOUBLES):
             sums = zero(P)
-            for i in range(first, first + TILE):
+            for i in range(first, first + HELD):
                 p = load(P, i, k) * load(factors, 0, k) * inverses[i - first]
                 store(P, i, k, p)
                 sums += loss.weights[i] * (p - load(loss.targets, loss.labels[i], k))
@@ -52,13 +63,13 @@ def tilt(loss: Softmax, P: Floats, factors: Floats, divisors: Floats, excess: Fl
 def second_moments(weights: Floats, P: Floats, out: Floats) -> None:
     """out += Σᵢ wᵢ pᵢ pᵢᵀ"""
     weighted = registers(P)
-    for first in range(0, len(P), TILE):
+    for first in range(0, len(P), HELD):
         for k in range(0, P.shape[1], DOUBLES):
-            for i in range(TILE):
+            for i in range(HELD):
                 weighted[i] = at(weights, (first + i,)) * load(P, first + i, k)
             for row in range(len(out)):
                 sums = load(out, row, k)
-                for i in range(TILE):
+                for i in range(HELD):
                     sums += at(P, (first + i, row)) * weighted[i]
                 store(out, row, k, sums)
 
