@@ -22,7 +22,8 @@ ACCURACY = 1e-5
 # Each solver's ladder of tolerances starts here, and descends by factors of √10.
 LOOSEST = {"fista": 1e-2, "adelie": 1e-7, "glmnet": 1e-7, "clarabel": 1e-3, "scs": 1e-3}
 MULTITASK = {"scikit-learn": 1e-2, "celer": 1e-2, "skglm": 1e-1}  # These take only squares.
-LOOSEST |= MULTITASK
+LOOSEST |= MULTITASK | {"before": 1e-2}
+OURS = ("fista", "before")
 
 
 class Judge:
@@ -58,7 +59,7 @@ def descend(solver, command, folder, judge, limit, tol):
         if excess <= ACCURACY:
             return
         # Skip rungs that would fail even if the excess fell in proportion to the tolerance.
-        skips = solver != "fista" and solver not in MULTITASK  # Their excess can fall faster.
+        skips = solver not in OURS and solver not in MULTITASK  # Their excess can fall faster.
         rungs = int(2 * math.log10(min(excess / ACCURACY, 1e3))) if skips else 1
         tol /= math.sqrt(10) ** max(1, rungs)
 
@@ -88,7 +89,7 @@ def time_workload(name, arguments, commands):
                     "excess": excess,
                 }
             # Only the faster peer matters, so later ones get just enough time for the plot.
-            if solver != "fista" and excess <= ACCURACY:
+            if solver not in OURS and excess <= ACCURACY:
                 limit = min(limit, 3 * seconds)
             elif solver == "fista":
                 limit = min(limit, max(30.0, arguments.enough * seconds))
@@ -98,9 +99,11 @@ def summarise(runs):
     last = runs.groupby(["workload", "solver"], sort=False).tail(1).set_index("workload")
     ratios = []
     for name, rows in last.groupby("workload", sort=False):
-        ours, peers = rows.iloc[0], rows.iloc[1:].sort_values(["seconds", "excess"])
+        ours, peers = rows.iloc[0], rows[~rows["solver"].isin(OURS)]
+        for seconds in rows["seconds"][rows["solver"] == "before"]:
+            print(f"{name}: {seconds / ours['seconds']:.2f} times faster than the earlier release")
         if len(peers):
-            best = peers.iloc[0]
+            best = peers.sort_values(["seconds", "excess"]).iloc[0]
             ratios.append(best["seconds"] / ours["seconds"])
             bound = "" if best["excess"] <= ACCURACY else "over "
             print(f"{name}: {bound}{ratios[-1]:.0f} times faster than {best['solver']}")
@@ -138,6 +141,8 @@ def main():
     parser.add_argument("--adelie", help="a Python that has adelie")
     parser.add_argument("--glmnet", help="an Rscript that has glmnet")
     parser.add_argument("--multitask", help="a Python that has scikit-learn, celer and skglm")
+    parser.add_argument("--before", type=Path, help="a checkout of an earlier release")
+    parser.add_argument("--no-reference", action="store_true", help="leave out Clarabel and SCS")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS)
     parser.add_argument("--limit", type=float, default=600, help="seconds allowed for one path")
     parser.add_argument(
@@ -150,11 +155,11 @@ def main():
     ours = [sys.executable, peers / "our_path.py"]
     commands = {
         "fista": [*ours, "fista"],
+        "before": [arguments.before and "env", f"PYTHONPATH={arguments.before}", *ours, "fista"],
         "adelie": [arguments.adelie, peers / "adelie_path.py"],
         "glmnet": [arguments.glmnet, peers / "glmnet_path.R"],
         **{name: [arguments.multitask, peers / "multitask_path.py", name] for name in MULTITASK},
-        "scs": [*ours, "scs"],
-        "clarabel": [*ours, "clarabel"],
+        **{name: [*ours, name] for name in ("scs", "clarabel") if not arguments.no_reference},
     }
     commands = {solver: command for solver, command in commands.items() if command[0]}
     synthetic = ["simulation-100", "simulation-1000", "stand-in"]
