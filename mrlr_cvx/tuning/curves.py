@@ -61,10 +61,14 @@ class Curve:
         return self.gammas[(self.deviances <= self.lowest + self.error).argmax()]
 
     def slope(self, back: int) -> float:
-        """What the last `back` points gained, for each time that γ is divided by e."""
-        deviances, end = self.deviances, self.reached - 1
-        span = math.log(self.gammas[end - back] / max(self.gammas[end], 1e-300))
-        return float(deviances[:-back].min() - deviances[-back:].min()) / span
+        """What dividing γ by e would gain, at the rate of the last `back` points.
+
+        A partial path follows γ + λ, which cannot fall below λ.
+        """
+        deviances, end, lam = self.deviances, self.reached - 1, self.lam * self.is_partial
+        before, now = (max(self.gammas[index] + lam, 1e-300) for index in (end - back, end))
+        rate = float(deviances[:-back].min() - deviances[-back:].min()) / math.log(before / now)
+        return rate * min(math.log(now / lam), 1.0) if lam else rate
 
     def promise(self, back: int) -> float:
         """The lowest deviance that it may yet reach. A curve flattens as γ falls."""
