@@ -134,7 +134,8 @@ def predict(X: Columns, centring: Floats, point: Floats, out: Floats) -> None:
 @kernel
 def correlate(X: Columns, source: Writer, out: Floats) -> None:
     """out = [X, 1]ᵀ R, standardised, for the matrix R that `source` writes."""
-    for block in range(X.n_blocks):
-        source.write(block, X.z)
-        _add_block(X, block)
-    _move_sums(X, out, True)
+    for first in range(0, X.n_blocks, X.blocks_per_sum):
+        for block in range(first, min(first + X.blocks_per_sum, X.n_blocks)):
+            source.write(block, X.z)
+            _add_block(X, block)
+        _move_sums(X, out, first == 0)

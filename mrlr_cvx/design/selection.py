@@ -5,11 +5,14 @@ from functools import cached_property, partial
 from itertools import repeat
 from typing import Protocol
 
+import numpy as np
+
 from mrlr_cvx.arrays import Floats
 from mrlr_cvx.design.blocks import Derivative, Writer
 from mrlr_cvx.design.gradient import Columns, Composition, correlate, gradient, predict
 from mrlr_cvx.design.team import Team
 from mrlr_cvx.kernels.alignment import aligned_zeros
+from mrlr_cvx.kernels.vectors import HELD, TILE
 
 
 class Smooth(Protocol):
@@ -50,6 +53,16 @@ class Selection:
         for part in self._parts[1:]:
             total += part
         return total
+
+    @property
+    def rounding(self) -> float:
+        """`correlate` is off by at most this times Σᵢ |xᵢⱼ Rᵢₖ|, for dense and centred columns.
+
+        Each term is rounded twice on the way in, then along the rows held, and then in their sum.
+        """
+        n_blocks = max(shard.blocks_per_sum for shard in self._shards)
+        n_roundings = 4 + HELD // 2 + n_blocks * TILE // HELD
+        return n_roundings * float(np.finfo(self.dtype).epsneg)
 
 
 class _Sum:

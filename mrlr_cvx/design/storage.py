@@ -77,6 +77,11 @@ class Design(ABC):
         shards = [standardised(m, centre, inverse_sd, self.n_outputs, dtype) for m in matrices]
         return Selection(shards, self.team)
 
+    @property
+    def is_stored_centred(self) -> bool:
+        """Whether products need no correction for the mean, which would magnify their rounding."""
+        return False
+
     def predict(self, features: Indices, rows: Floats, out: Floats) -> None:
         """out = the predictor of a point with `rows` for `features` and then the intercept."""
         coef = padded(rows)
@@ -115,6 +120,10 @@ class DenseDesign(Design):
         self._set_moments(mean + drift, squares - drift**2)
         self._offset = drift
         self._panels = {panels[0].dtype: panels}
+
+    @property
+    def is_stored_centred(self) -> bool:
+        return bool((np.abs(self._offset) * self.inverse_sd < 1e-3).all())
 
     def with_outputs(self, n_outputs: int) -> "DenseDesign":
         """The same stored matrix, for a predictor with another number of columns."""

@@ -1,5 +1,6 @@
 """What the solver asks of a loss. Each loss is a file beside this one."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ class Evaluation(NamedTuple):
     curvature: Sequence[Writer] | None  # The diagonal of wᵢ ∇²ℓ(zᵢ), or None if it is wᵢ.
     # s ↦ −Σᵢ wᵢ ℓ*(s ∇ℓ(zᵢ)), or None if the residuals are not a dual point.
     dual_value: Callable[[float], float] | None
+    residual_norm: float = math.inf  # At least √(Σᵢ wᵢ ‖∇ℓ(zᵢ)‖²).
 
 
 class DataLoss(ABC):

@@ -96,6 +96,7 @@ class Multinomial(CompiledLoss):
             residuals=list(map(probabilities.Derivatives, self._exact, P, repeat(1))),
             curvature=list(map(probabilities.Derivatives, self._exact, P, repeat(2))),
             dual_value=dual_value if is_balanced and self.has_dual else None,
+            residual_norm=math.sqrt(min(abs(value), 2.0)),  # Pinsker: ‖p − y‖² ≤ ℓ
         )
 
     def _best_intercept(self, P: list[Floats]) -> tuple[float, Floats, bool]:

@@ -63,4 +63,5 @@ class Squares(CompiledLoss):
             residuals=self._given(z),
             curvature=None,
             dual_value=lambda s: -s * along_y - s**2 * squares / 2,
+            residual_norm=math.sqrt(squares),
         )

@@ -1,22 +1,33 @@
-"""The duality gap and the KKT residual of a point, on the full problem and in float64.
+"""The duality gap and the KKT residual of a point, on the full problem.
 
 Let R be the loss's gradient in z at the best intercept, and G = XᵀR. For any s, by weak duality,
 
     min F ≥ −loss*(s R) − penalty*(−s G).
+
+All is in float64, except that G is in float32 if the tolerance has room for the worst that rounding
+can do to it. Each row is then tested against a γ that is lower by that much.
 """
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.design.blocks import Writer
+from mrlr_cvx.design.selection import Selection
 from mrlr_cvx.kernels.alignment import aligned_zeros, padded, padded_width
+from mrlr_cvx.losses.base import Evaluation
 from mrlr_cvx.penalties.base import Called
 from mrlr_cvx.solver.point import Point
 from mrlr_cvx.solver.problem import Problem
+
+# The share of the tolerance that the bound on float32's rounding may take.
+_ROUNDING_SHARE = 0.4
+# With less room than this, float32 columns are not even laid out.
+_LEAST_ROOM = 1e-7
 
 
 class Certificate(NamedTuple):
@@ -38,6 +49,8 @@ class Certifier:
         self._columns = design.select(np.arange(design.n_features), np.float64)
         self._z = aligned_zeros((design.n_padded_rows, padded_width(design.n_outputs, np.float64)))
         self.work = self._columns.work
+        may_round = design.suits_float32 and design.is_stored_centred
+        self._least_weight = may_round * problem.penalty.weights.min()  # 0 rules float32 out.
         self.curvature: Sequence[Writer] | None = None
 
     def certify(self, point: Point, gamma: float, tol: float) -> Certificate:
@@ -51,8 +64,8 @@ class Certifier:
         self.curvature = evaluation.curvature
         objective = evaluation.value + penalty.value(point.features, padded(point.rows), gamma)
 
-        slope = self._columns.correlate(evaluation.residuals)
-        scores, conjugates = penalty.dual_test(slope, gamma, tol)
+        slope, slack = self._slope(evaluation, gamma, tol)
+        scores, conjugates = penalty.dual_test(slope, gamma - slack, tol)
         gap = math.inf
         if evaluation.dual_value and conjugates:
             excess = objective - max(evaluation.dual_value(s) - value for s, value in conjugates)
@@ -65,6 +78,25 @@ class Certifier:
         return Certificate(
             point, gamma, objective, gap, scores, movers, slope.take(movers, axis=0), in_intercept
         )
+
+    def _slope(self, evaluation: Evaluation, gamma: float, tol: float) -> tuple[Floats, float]:
+        """G, and the most that any row's score is off by."""
+        room = _ROUNDING_SHARE * min(tol, 0.1) * gamma
+        if (
+            self._problem.has_gap(gamma)
+            and self._least_weight
+            and room > _LEAST_ROOM / self._least_weight
+        ):
+            # A standardised column has Σᵢ wᵢ xᵢⱼ² = 1, so Cauchy–Schwarz bounds Σᵢ |xᵢⱼ Rᵢₖ|.
+            slack = self._rough_columns.rounding * evaluation.residual_norm / self._least_weight
+            if slack <= room:
+                slope = self._rough_columns.correlate(evaluation.residuals)
+                return np.ascontiguousarray(slope[:, : self._z.shape[1]]), slack
+        return self._columns.correlate(evaluation.residuals), 0.0
+
+    @cached_property
+    def _rough_columns(self) -> Selection:
+        return self._problem.design.select(np.arange(self._problem.design.n_features), np.float32)
 
     def kkt_residual(self, certificate: Certificate) -> float:
         """maxⱼ ‖βⱼ − prox(βⱼ − gⱼ)‖, over the rows and the intercept."""
