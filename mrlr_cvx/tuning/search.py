@@ -24,8 +24,8 @@ _LARGEST_LAM = 10.0
 _FLAT, _NEGLIGIBLE = 0.01, 3e-4
 # A λ under this share of the best γ acts like λ = 0.
 _UNFELT = 0.25
-# A λ does harm if its best deviance is this many standard errors above the best of all.
-_HARM = 0.5
+# A λ does harm if its best deviance is this many near-ties above the best of all.
+_HARM = 1.5
 
 
 class Search:
@@ -136,7 +136,8 @@ class Search:
         curves, waiting = self._curves, self._waiting
         best = min(curves, key=lambda curve: curve.lowest)
         if self._may_add_lams:
-            if curves[-1].lowest > best.lowest + _HARM * best.error:
+            tie = near_tie(best.error, self._folds.scored_share)
+            if curves[-1].lowest > best.lowest + _HARM * tie:
                 waiting.clear()
             waiting[:-1] = [lam for lam in waiting[:-1] if lam > _UNFELT * best.best_gamma]
         if waiting:
