@@ -8,7 +8,18 @@ from typing import NamedTuple
 
 from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.kernels.compilation import with_methods
-from mrlr_cvx.kernels.vectors import HELD, TILE, at, lanes, load, prefetch, registers, store, zero
+from mrlr_cvx.kernels.vectors import (
+    HELD,
+    TILE,
+    at,
+    lanes,
+    load,
+    prefetch,
+    registers,
+    store,
+    total,
+    zero,
+)
 
 # So many columns of a block stay in the fastest cache while its rows take turns in the registers.
 _CACHED = 16 * HELD
@@ -71,6 +82,16 @@ class Panels(NamedTuple):
                             odd += at(values, (block, column, top + i + 1)) * rows[i + 1]
                         store(out, j, k, load(out, j, k) + (even + odd))
 
+    def add_squares(self, block: int, weights: Floats, out: Floats) -> None:
+        """out += (X[block]²)ᵀ weights"""
+        values, columns = self
+        for j in range(len(columns)):
+            squares = zero(values)
+            for i in range(0, TILE, lanes(values)):
+                x = load(values[block], columns[j], i)
+                squares += x * x * load(weights, 0, i)
+            out[j] += total(squares)
+
 
 @with_methods
 class SparseRows(NamedTuple):
@@ -115,6 +136,13 @@ class SparseRows(NamedTuple):
                 for t in range(start, stop):
                     j = at(columns, (t,))
                     store(out, j, k, load(out, j, k) + at(values, (t,)) * row)
+
+    def add_squares(self, block: int, weights: Floats, out: Floats) -> None:
+        """out += (X[block]²)ᵀ weights"""
+        values, columns, starts = self
+        for i in range(TILE):
+            for t in range(starts[block * TILE + i], starts[block * TILE + i + 1]):
+                out[at(columns, (t,))] += weights[0, i] * at(values, (t,)) ** 2
 
 
 Matrix = Panels | SparseRows

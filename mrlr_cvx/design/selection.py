@@ -9,7 +9,7 @@ import numpy as np
 
 from mrlr_cvx.arrays import Floats
 from mrlr_cvx.design.blocks import Derivative, Writer
-from mrlr_cvx.design.gradient import Columns, Composition, correlate, gradient, predict
+from mrlr_cvx.design.gradient import Columns, Composition, add_squares, correlate, gradient, predict
 from mrlr_cvx.design.team import Team
 from mrlr_cvx.kernels.alignment import aligned_zeros
 from mrlr_cvx.kernels.vectors import HELD, TILE
@@ -53,6 +53,21 @@ class Selection:
         for part in self._parts[1:]:
             total += part
         return total
+
+    def second_moments(self, writers: Sequence[Writer], moments: Floats) -> Floats:
+        """Σᵢₖ xᵢⱼ² Cᵢₖ for each standardised column, where `moments` is [X, 1]ᵀ C."""
+        first = self._shards[0]
+        parts = np.zeros((len(self._shards), len(first.centre)))
+        row_sums = np.zeros((len(parts), 1, TILE), self.dtype)
+        self._team.map(add_squares, self._shards, writers, row_sums, parts)
+        # (x − c)² = x² − 2c (x − c) − c²
+        shift, sums = first.centre * first.inverse_scale, moments.sum(axis=1)
+        squares = parts.sum(axis=0) * first.inverse_scale**2
+        return np.asarray(squares - shift * (2.0 * sums[:-1] + shift * sums[-1]))
+
+    def stretch(self, factors: Floats) -> None:
+        """Multiply each column by its factor."""
+        self._shards = [X._replace(inverse_scale=X.inverse_scale * factors) for X in self._shards]
 
     @property
     def rounding(self) -> float:

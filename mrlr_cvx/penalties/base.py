@@ -64,6 +64,10 @@ class RowPenalty(ABC):
     def on(self, features: Indices, gamma: float) -> Prox:
         """The prox of these features' rows. Any further row, such as the intercept, is left."""
 
+    def stretched(self, prox: Prox, factors: Floats) -> Prox | None:
+        """That prox for rows uⱼ = βⱼ / factors[j], if the penalty can give it."""
+        return None
+
     @abstractmethod
     def value(self, features: Indices, rows: Floats, gamma: float) -> float:
         """For padded rows of these features, with zero for all others."""

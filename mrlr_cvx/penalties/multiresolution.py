@@ -15,7 +15,7 @@ import numpy as np
 from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.kernels.compilation import inline, kernel, with_methods
 from mrlr_cvx.kernels.vectors import DOUBLES, load, store
-from mrlr_cvx.penalties.base import DualTest, RowPenalty
+from mrlr_cvx.penalties.base import DualTest, Prox, RowPenalty
 from mrlr_cvx.penalties.fusion import Fusion, fuse, fusion_value, make_ties_exact
 from mrlr_cvx.penalties.shrinkage import lemma_1_factor, row_norm
 
@@ -77,6 +77,13 @@ class Multiresolution(RowPenalty):
             duals[here] = old.duals[there]
         self._latest[:] = [self._rows(features, gamma, duals)]
         return self._latest[0]
+
+    def stretched(self, prox: Prox, factors: Floats) -> Rows:
+        assert isinstance(prox, Rows)
+        weights, ridges = self.weights.copy(), self.ridges.copy()
+        weights[prox.features] *= factors
+        ridges[prox.features] *= factors**2
+        return prox._replace(weights=weights, ridges=ridges)
 
     def value(self, features: Indices, rows: Floats, gamma: float) -> float:
         return _value(self._rows(features, gamma), rows)

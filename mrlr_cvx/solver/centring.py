@@ -14,7 +14,7 @@ import numpy as np
 from mrlr_cvx.arrays import Floats
 
 # A class with almost no curvature now may have some soon, so its scale is capped.
-_LEAST_SHARE = 1e-3
+_LEAST_SHARE, _LEAST_ROW_SHARE = 1e-3, 0.05
 
 
 def curvature_centring(moments: Floats) -> Floats:
@@ -24,6 +24,16 @@ def curvature_centring(moments: Floats) -> Floats:
     centring: Floats = moments / curvature
     centring[-1] = np.sqrt(typical / curvature)
     return centring
+
+
+def stretches(squares: Floats, moments: Floats, centring: Floats) -> Floats:
+    """A factor for each column that evens out the rows' curvatures, given Σᵢₖ xᵢⱼ² Cᵢₖ.
+
+    A rare class's marker is steep, and would set the step. That of an easy class is nearly flat.
+    """
+    curvatures = np.maximum(squares - np.einsum("jk,jk->j", moments[:-1], centring[:-1]), 0.0)
+    shares = curvatures / (curvatures.mean() + 1e-300)
+    return np.asarray(np.maximum(shares, _LEAST_ROW_SHARE) ** -0.5)
 
 
 def centred_intercept(point: Floats, centring: Floats) -> Floats:

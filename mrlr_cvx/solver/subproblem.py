@@ -13,7 +13,12 @@ from mrlr_cvx.design.storage import Design
 from mrlr_cvx.kernels.alignment import padded, padded_width
 from mrlr_cvx.losses.base import DataLoss
 from mrlr_cvx.penalties.base import Prox
-from mrlr_cvx.solver.centring import centred_intercept, curvature_centring, plain_intercept
+from mrlr_cvx.solver.centring import (
+    centred_intercept,
+    curvature_centring,
+    plain_intercept,
+    stretches,
+)
 from mrlr_cvx.solver.fista import Fista
 from mrlr_cvx.solver.point import Point
 
@@ -37,6 +42,8 @@ class Start(NamedTuple):
     curvature: Sequence[Writer] | None  # The loss's, at or near the point.
     experience: Experience
     allows_float32: bool
+    # `RowPenalty.stretched`, if the run will be long enough to repay a pass over the columns.
+    stretch: Callable[[Prox, Floats], Prox | None] | None = None
 
 
 class Subproblem:
@@ -47,16 +54,25 @@ class Subproblem:
     def __init__(
         self, design: Design, loss: DataLoss, penalty: Prox, start: Start, units: Floats
     ) -> None:
-        self._design, self._loss, self._features = design, loss, start.point.features
-        self._experience = start.experience
+        self._design, self._loss, self.features = design, loss, start.point.features
+        self._experience, self._until_review, self._reviewed = start.experience, _PATIENCE, math.inf
         self._in_float32 = start.allows_float32 and design.suits_float32 and loss.suits_float32
-        X = design.select(self._features, np.float32 if self._in_float32 else np.float64)
-        self.work = X.work
+        X = design.select(self.features, np.float32 if self._in_float32 else np.float64)
+        self.work, self.tried_stretching = X.work, start.stretch is not None
 
-        rows = start.point.rows.copy()
+        rows, self._factors = start.point.rows.copy(), np.ones(len(self.features))
         if design.has_intercept and start.curvature is not None:
-            self._centring = curvature_centring(X.correlate(start.curvature)[:, : design.n_outputs])
+            moments = X.correlate(start.curvature)[:, : design.n_outputs]
+            self._centring = curvature_centring(moments)
             rows[-1] = centred_intercept(rows, self._centring)
+            if start.stretch and len(self.features):
+                squares = X.second_moments(start.curvature, moments)
+                factors = stretches(squares, moments, self._centring)
+                if stretched := start.stretch(penalty, factors):
+                    penalty, self._factors, units = stretched, factors, units * np.r_[factors, 1.0]
+                    X.stretch(factors)
+                    rows[:-1] /= factors[:, None]
+                    self._centring[:-1] *= factors[:, None]
         else:
             self._centring = np.zeros(rows.shape)
             self._centring[-1] = design.has_intercept  # A scale of 0 keeps the intercept at 0.
@@ -70,7 +86,8 @@ class Subproblem:
     def point(self) -> Point:
         rows = self._fista.point
         rows[-1] = plain_intercept(rows, self._centring)
-        return Point(self._features, rows)
+        rows[:-1] *= self._factors[:, None]
+        return Point(self.features, rows)
 
     @property
     def residual(self) -> float:
@@ -88,7 +105,8 @@ class Subproblem:
             if self._in_float32:
                 self._in_float32 = False
                 del self._fista.smooth  # Hold one copy of the columns at a time.
-                X = self._design.select(self._features, np.float64)
+                X = self._design.select(self.features, np.float64)
+                X.stretch(self._factors)
                 self._fista.continue_with(self._loss.smooth(X, self._padded))
             n_iter += self._iterate(target, max_iter - n_iter)
         self._experience.step = self._fista.step
@@ -96,13 +114,16 @@ class Subproblem:
 
     def _run_in_float32(self, target: float, max_iter: int) -> int:
         target = max(target, self._experience.float32_noise / self._unit)
-        n_iter, before = 0, math.inf
+        n_iter = 0
         while self.residual > target and n_iter < max_iter:
-            n_iter += self._iterate(target, min(_PATIENCE, max_iter - n_iter))
-            if not self.residual < before and self.residual * self._unit < 1e-4:
+            used = self._iterate(target, min(self._until_review, max_iter - n_iter))
+            n_iter, self._until_review = n_iter + used, self._until_review - used
+            if self._until_review:
+                continue
+            if not self.residual < self._reviewed and self.residual * self._unit < 1e-4:
                 self._experience.float32_noise = 2.0 * self.residual * self._unit
-                break
-            before = self.residual
+                target = math.inf
+            self._until_review, self._reviewed = _PATIENCE, self.residual
         return n_iter
 
     def _iterate(self, target: float, max_iter: int) -> int:
