@@ -55,6 +55,7 @@ class PathSolver:
                 gamma=self.gamma_max
             )
         self._earlier = self._last = start
+        self._solver.pace.expects_long_run = True
 
     def fit(self, gamma: float) -> Solution:
         self._solver.n_iter = 0

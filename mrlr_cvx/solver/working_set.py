@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from mrlr_cvx.arrays import Indices
 from mrlr_cvx.kernels.alignment import aligned_zeros, padded_width
 from mrlr_cvx.solver.certificate import Certificate, Certifier
+from mrlr_cvx.solver.pace import Pace
 from mrlr_cvx.solver.point import Point
 from mrlr_cvx.solver.problem import Problem
 from mrlr_cvx.solver.solution import Iteration, Status
@@ -13,12 +15,8 @@ from mrlr_cvx.solver.subproblem import Experience, Start, Subproblem
 
 Callback = Callable[[Iteration], object]
 
-# Iterations are cheap if the working set holds under one in this many of X's entries.
-_CHEAP = 3.0
-# Each run of FISTA aims at least this far below its last residual, and below its estimate.
-_MARGIN = 0.7
-# The error is taken to be within this factor of FISTA's residual. Its estimate falls slowly.
-_WIDEST_RATIO, _SLOWEST_FALL = 100.0, 0.8
+# A zero row stays in a working set that shrinks if its score is above this share of γ.
+_NEARLY = 0.9
 # Where a minimiser may not exist, the KKT residual has to be at least this small.
 _LOOSEST_KKT = 1e-8
 
@@ -30,33 +28,45 @@ class WorkingSetSolver:
         self._problem, self._callback, self.max_iter = problem, callback, max_iter
         self.certifier = Certifier(problem)
         self.n_iter = 0
-        self._experience, self._error_per_residual = Experience(), 1.0
+        self._experience, self.pace = Experience(), Pace(self.certifier.work)
 
     def minimise(
         self, start: Point, gamma: float, tol: float, float32: bool = True
     ) -> tuple[Certificate, Status]:
         """Iterate until the error is at most `tol`. The start's rows are the first working set."""
-        features, subproblem = start.features, self._subproblem(start, gamma, float32)
+        first_iter, subproblem = self.n_iter, self._subproblem(start, gamma, float32)
+        pace = self.pace
+        pace.begin(subproblem)
         while True:
-            budget = max(1, self.max_iter - self.n_iter)
-            self.n_iter += subproblem.run(self._target(subproblem, tol), budget)
+            budget = max(1, min(pace.burst, self.max_iter - self.n_iter))
+            self.n_iter += (used := subproblem.run(pace.target(subproblem, tol), budget))
             certificate = self.certifier.certify(subproblem.point, gamma, tol)
             error = self.certifier.error(certificate)
             missing = certificate.scores > gamma
-            missing[features] = False
-            if not missing.any():
-                self._learn(error, subproblem.residual)
+            missing[subproblem.features] = False
+            pace.note(self.n_iter - first_iter, None if missing.any() else error, subproblem)
 
             if error <= tol:
                 return certificate, "converged"
             if self.n_iter >= self.max_iter:
                 return certificate, "max_iter"
-            if missing.any():
-                features = np.union1d(features, np.flatnonzero(missing))
-                del subproblem  # Free its columns first.
-                subproblem = self._subproblem(certificate.point.widened(features), gamma, float32)
+            likely = self._likely(certificate)
+            if used == budget and pace.may_start_afresh(subproblem, likely):
+                features = likely
+            elif missing.any():
+                features = np.union1d(subproblem.features, np.flatnonzero(missing))
             elif subproblem.at_rounding_error:
                 return certificate, "stalled"
+            else:
+                continue
+            del subproblem  # Free its columns first.
+            subproblem = self._subproblem(certificate.point.widened(features), gamma, float32)
+
+    def _likely(self, certificate: Certificate) -> Indices:
+        """The rows that are not zero, and those that nearly fail."""
+        is_likely = certificate.scores > _NEARLY * certificate.gamma
+        is_likely[certificate.movers] = True
+        return np.flatnonzero(is_likely)
 
     def minimise_if_possible(
         self, start: Point, gamma: float, tol: float, float32: bool = True
@@ -85,27 +95,17 @@ class WorkingSetSolver:
         if problem.penalty.is_coercive(gamma) and len(start.features):
             units[:-1] = problem.penalty.strengths(start.features, gamma)
             units[-1] = units[:-1].min()
+        stretch = problem.penalty.stretched if self.pace.expects_long_run else None
         subproblem = Subproblem(
             problem.design,
             problem.loss,
             problem.penalty.on(start.features, gamma),
-            Start(start, self.certifier.curvature, self._experience, float32),
+            Start(start, self.certifier.curvature, self._experience, float32, stretch),
             units,
         )
         if self._callback is not None:
             subproblem.observer = lambda *seen: self._report(gamma, *seen)
         return subproblem
-
-    def _target(self, subproblem: Subproblem, tol: float) -> float:
-        # Where a certificate costs many iterations, up to a further digit is all but free.
-        aim = tol * min(max(_CHEAP * subproblem.work / self.certifier.work, 0.1), 1.0)
-        return _MARGIN * min(aim / self._error_per_residual, subproblem.residual)
-
-    def _learn(self, error: float, residual: float) -> None:
-        """FISTA sees only its residual, so note what error that stood for."""
-        if residual > 0:
-            ratio = max(error / residual, _SLOWEST_FALL * self._error_per_residual)
-            self._error_per_residual = min(max(ratio, 1 / _WIDEST_RATIO), _WIDEST_RATIO)
 
     def _drift(self, before: Point, after: Point) -> float:
         """The largest change in the predictor."""
