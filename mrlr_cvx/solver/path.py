@@ -13,7 +13,7 @@ from mrlr_cvx.solver.solution import Solution, Status
 from mrlr_cvx.solver.working_set import Callback, WorkingSetSolver
 
 # A far smaller γ is approached through rough fits, which keep the working set small.
-_LARGEST_DROP, _ROUGH_TOL, _MAX_ROUGH_FITS = 0.4, 3e-2, 12
+_LARGEST_DROP, _ROUGH_TOL, _MAX_ROUGH_FITS = 0.4, 0.1, 12
 # A last rough fit, at γ itself, finds the rows that enter before the long run starts.
 _SCOUT_TOL = 1e-2
 # γ_max is read from the null model's gradient, so that model is fitted this closely.
@@ -108,7 +108,9 @@ class PathSolver:
         if math.isinf(self._last.gamma):  # Only the scores at γ itself mean anything.
             self._earlier = self._last = self._certifier.certify(self._last.point, gamma, self.tol)
         for _ in range(_MAX_ROUGH_FITS):
-            rough = _LARGEST_DROP * self._last.gamma
+            # The fit follows γ + λ, so a γ that is small beside λ may fall twice as far.
+            last, lam = self._last.gamma, self._problem.penalty.lam
+            rough = max(_LARGEST_DROP * (last + lam) - lam, _LARGEST_DROP**2 * last)
             if not (0 < gamma < 0.9 * rough and self._has_time_to_spare()):
                 break
             self._fit_roughly(rough, _ROUGH_TOL)
