@@ -25,6 +25,7 @@ class Evaluation(NamedTuple):
     # s ↦ −Σᵢ wᵢ ℓ*(s ∇ℓ(zᵢ)), or None if the residuals are not a dual point.
     dual_value: Callable[[float], float] | None
     residual_norm: float = math.inf  # At least √(Σᵢ wᵢ ‖∇ℓ(zᵢ)‖²).
+    drift: float = 0.0  # The most that a row of G differs between the residuals and the dual point.
 
 
 class DataLoss(ABC):
@@ -53,8 +54,11 @@ class DataLoss(ABC):
         """The loss as a function of these columns' coefficients, for FISTA."""
 
     @abstractmethod
-    def evaluate(self, z: Floats) -> Evaluation:
-        """For the certificate, in float64. z is padded, and becomes the evaluation's storage."""
+    def evaluate(self, z: Floats, room: float = 0.0) -> Evaluation:
+        """For the certificate, in float64. z is padded, and becomes the evaluation's storage.
+
+        The search for the best intercept may stop once the `drift` is at most `room`.
+        """
 
     def _padded(self, matrix: Floats, dtype: DTypeLike = np.float64) -> Floats:
         """With zeros up to whole blocks of rows and whole vectors of columns."""

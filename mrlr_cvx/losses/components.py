@@ -45,7 +45,7 @@ class ComponentSquares(CompiledLoss):
     def _derivatives(self, dtype: np.dtype[Any]) -> list[_Residual]:
         return [_Residual(self._y, self._weights, self._shares, np.zeros(self._shares.shape))]
 
-    def evaluate(self, z: Floats) -> Evaluation:
+    def evaluate(self, z: Floats, room: float = 0.0) -> Evaluation:
         n_columns = len(self._shares)
         residuals = z[:, :n_columns] @ self._shares - self._y[:, None]
         np.multiply(self._weights, residuals, out=z)

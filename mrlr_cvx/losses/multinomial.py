@@ -2,6 +2,10 @@
 
 Its conjugate is ℓ*(r) = ⟨t, log t⟩ for t = y + r, if t is a vector of probabilities. The kernels
 are in `softmax` and `probabilities`.
+
+A dual point needs columns of P − Y with mean zero. If each mean is at most ε times its class's
+share, the imbalance, then (1 − ε) P + ε 1uᵀ has that for some probabilities u. The columns of X
+are centred, so this moves a row of G by at most ε. The concave dual keeps 1 − ε of its value.
 """
 
 import math
@@ -10,7 +14,6 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
 
 from mrlr_cvx.arrays import Floats
 from mrlr_cvx.design.blocks import Derivative
@@ -18,10 +21,11 @@ from mrlr_cvx.design.storage import Design
 from mrlr_cvx.kernels.alignment import padded
 from mrlr_cvx.losses import probabilities
 from mrlr_cvx.losses.base import CompiledLoss, Evaluation
+from mrlr_cvx.losses.intercept import MOST_FACTORISED, ByProducts, Factorised
 from mrlr_cvx.losses.labels import Labels
 from mrlr_cvx.losses.softmax import Softmax, WithOffset
 
-# The dual point needs columns of P − Y that sum to zero. This much is rounding error.
+# A mean of P − Y that is this small is rounding error.
 _BALANCED = 1e-14
 _MAX_NEWTON_STEPS = 100
 _LARGEST_FLOAT32_OFFSET = 30.0
@@ -78,67 +82,57 @@ class Multinomial(CompiledLoss):
         first, *others = self._design.team.map(function, self._exact, *per_shard)
         return sum(others, first)
 
-    def evaluate(self, z: Floats) -> Evaluation:
+    def evaluate(self, z: Floats, room: float = 0.0) -> Evaluation:
         if self._offset is not None:
             z += self._offset
+            room = 0.0
         P = self._split(z)
-        value, shift, is_balanced = self._best_intercept(P)
+        value, shift, imbalance = self._best_intercept(P, room)
 
         def dual_value(s: float) -> float:
             bound: float = self._total(probabilities.dual_value, P, repeat(s))
             if self._offset is not None:
                 bound += s * self._total(probabilities.residual_along, P, self._split(self._offset))
-            return bound
+            return (1.0 - imbalance) * bound
 
         return Evaluation(
             value,
             shift,
             residuals=list(map(probabilities.Derivatives, self._exact, P, repeat(1))),
             curvature=list(map(probabilities.Derivatives, self._exact, P, repeat(2))),
-            dual_value=dual_value if is_balanced and self.has_dual else None,
+            dual_value=dual_value if imbalance <= room and self.has_dual else None,
             residual_norm=math.sqrt(min(abs(value), 2.0)),  # Pinsker: ‖p − y‖² ≤ ℓ
+            drift=imbalance if imbalance <= room else 0.0,
         )
 
-    def _best_intercept(self, P: list[Floats]) -> tuple[float, Floats, bool]:
+    def _best_intercept(self, P: list[Floats], room: float) -> tuple[float, Floats, float]:
         """Turn the predictor into probabilities, and minimise over the intercept by Newton steps.
 
-        Returns the loss, the intercept's shift, and whether the shift is the best.
+        Returns the loss, the intercept's shift, and the imbalance that is left.
         """
-        n_classes = self._labels.n_classes
+        n_classes, team = self._labels.n_classes, self._design.team
         loss = self._total(probabilities.exponentiate_predictor, P)
         factors, shift = np.ones((1, P[0].shape[1])), np.zeros(n_classes)
-        size, divisors, team = math.inf, np.ones(len(self._weights)), self._design.team
+        size, divisors = math.inf, np.ones(len(self._weights))
+        kind = Factorised if n_classes <= MOST_FACTORISED else ByProducts
         for remaining in reversed(range(_MAX_NEWTON_STEPS)):
             sums = np.zeros((len(P), *factors.shape))
             team.map(
                 probabilities.tilt, self._exact, P, repeat(factors), self._split(divisors), sums
             )
-            slope = sums.sum(axis=0)[0, :n_classes]
             if not self._design.has_intercept:
-                return float(loss + self._weights @ np.log(divisors)), shift, True
-            is_balanced = bool(np.abs(slope).max() <= _BALANCED)
-            if is_balanced or not (remaining and self.has_dual):
+                return float(loss + self._weights @ np.log(divisors)), shift, 0.0
+            slope = sums.sum(axis=0)[0, :n_classes]
+            sizes = np.abs(slope)
+            imbalance = 0.0 if sizes.max() <= _BALANCED else float((sizes / self._shares).max())
+            if imbalance <= room or not (remaining and self.has_dual):
                 break
             if size > 1e-2:  # After a short step, the last Hessian still serves.
-                lu, pivots, _ = lapack.dgetrf(self._intercept_hessian(P))
-            step = lapack.dgetrs(lu, pivots, -slope)[0]
+                hessian = kind(team, self._split(self._weights), P, n_classes)
+            step = hessian.step(slope, min(max(imbalance, 0.3 * room / imbalance, 1e-4), 0.1))
             size = np.abs(step).max()
             step /= max(1.0, 2.0 * size)
             shift += step
             factors[0, :n_classes] = np.exp(step)
-        return (
-            float(loss + self._weights @ np.log(divisors) - self._shares @ shift),
-            shift,
-            is_balanced,
-        )
-
-    def _intercept_hessian(self, P: list[Floats]) -> Floats:
-        """Σᵢ wᵢ (diag pᵢ − pᵢpᵢᵀ), made invertible without changing the Newton step."""
-        n_classes = self._labels.n_classes
-        parts = np.zeros((len(P), n_classes, P[0].shape[1]))
-        self._design.team.map(probabilities.second_moments, self._split(self._weights), P, parts)
-        moments = parts.sum(axis=0)
-        hessian: Floats = -moments[:, :n_classes]
-        hessian.flat[:: n_classes + 1] += moments.sum(axis=1) + 1e-14
-        # Adding a constant to every intercept changes nothing: give that direction curvature.
-        return hessian + 1.0 / n_classes**2
+        value = loss + self._weights @ np.log(divisors) - self._shares @ shift
+        return float(value), shift, imbalance

@@ -136,7 +136,7 @@ class OwnLoss(DataLoss):
             CalledSmooth(X.composed_with(self._given(z), centring)),
         )
 
-    def evaluate(self, z: Floats) -> Evaluation:
+    def evaluate(self, z: Floats, room: float = 0.0) -> Evaluation:
         given = self._users_z(z)
         curvature = self._curvature(given) * self.unit**2 / self.objective_unit
         curvature = self._padded(self._weights[:, None] * np.maximum(curvature, 1e-3))

@@ -74,6 +74,17 @@ def second_moments(weights: Floats, P: Floats, out: Floats) -> None:
                 store(out, row, k, sums)
 
 
+@kernel
+def add_hessian_product(weights: Floats, P: Floats, v: Floats, out: Floats) -> None:
+    """For H = Σᵢ wᵢ (diag pᵢ − pᵢpᵢᵀ), add H v[0] to out[0], and H's diagonal to out[1]."""
+    for i in range(len(P)):
+        mean = row_product(P, i, v, 0)
+        for k in range(0, P.shape[1], DOUBLES):
+            p = load(P, i, k)
+            store(out, 0, k, load(out, 0, k) + weights[i] * p * (load(v, 0, k) - mean))
+            store(out, 1, k, load(out, 1, k) + weights[i] * p * (1.0 - p))
+
+
 @with_methods
 class Derivatives(NamedTuple):
     """wᵢ (pᵢ − yᵢ), or with order 2, wᵢ pᵢₖ (1 − pᵢₖ), the diagonal of the Hessian in z.

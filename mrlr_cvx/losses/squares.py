@@ -49,7 +49,7 @@ class Squares(CompiledLoss):
         weights = self._weights.astype(dtype)
         return [_Residual(Y[shard], weights[shard]) for shard in self._design.team.shards]
 
-    def evaluate(self, z: Floats) -> Evaluation:
+    def evaluate(self, z: Floats, room: float = 0.0) -> Evaluation:
         z -= self._Y
         # The best intercept leaves residuals of mean zero.
         shift = -np.einsum("i,ik", self._weights, z) * self._design.has_intercept

@@ -4,8 +4,8 @@ Let R be the loss's gradient in z at the best intercept, and G = XᵀR. For any 
 
     min F ≥ −loss*(s R) − penalty*(−s G).
 
-All is in float64, except that G is in float32 if the tolerance has room for the worst that rounding
-can do to it. Each row is then tested against a γ that is lower by that much.
+If the tolerance has room for it, G is in float32, and the intercept is only nearly the best. Each
+row is then tested against a γ that is lower by the most that these two can change its score.
 """
 
 import math
@@ -24,8 +24,8 @@ from mrlr_cvx.penalties.base import Called
 from mrlr_cvx.solver.point import Point
 from mrlr_cvx.solver.problem import Problem
 
-# The share of the tolerance that the bound on float32's rounding may take.
-_ROUNDING_SHARE = 0.4
+# The shares of the tolerance that float32's rounding and an inexact intercept may take.
+_ROUNDING_SHARE, _DRIFT_SHARE = 0.4, 0.05
 # With less room than this, float32 columns are not even laid out.
 _LEAST_ROOM = 1e-7
 
@@ -49,8 +49,8 @@ class Certifier:
         self._columns = design.select(np.arange(design.n_features), np.float64)
         self._z = aligned_zeros((design.n_padded_rows, padded_width(design.n_outputs, np.float64)))
         self.work = self._columns.work
-        may_round = design.suits_float32 and design.is_stored_centred
-        self._least_weight = may_round * problem.penalty.weights.min()  # 0 rules float32 out.
+        self._may_round = design.suits_float32 and design.is_stored_centred
+        self._least_weight = float(problem.penalty.weights.min())
         self.curvature: Sequence[Writer] | None = None
 
     def certify(self, point: Point, gamma: float, tol: float) -> Certificate:
@@ -59,12 +59,14 @@ class Certifier:
         point = self._problem.tidied(point)
 
         design.predict(point.features, point.rows, self._z)
-        evaluation = loss.evaluate(self._z)
+        room = self._room(gamma, tol)
+        evaluation = loss.evaluate(self._z, _DRIFT_SHARE * room)
         point.rows[-1] += evaluation.shift
         self.curvature = evaluation.curvature
         objective = evaluation.value + penalty.value(point.features, padded(point.rows), gamma)
 
-        slope, slack = self._slope(evaluation, gamma, tol)
+        slope, rounding = self._slope(evaluation, _ROUNDING_SHARE * room)
+        slack = (rounding + evaluation.drift) / self._least_weight if room else 0.0
         scores, conjugates = penalty.dual_test(slope, gamma - slack, tol)
         gap = math.inf
         if evaluation.dual_value and conjugates:
@@ -79,19 +81,20 @@ class Certifier:
             point, gamma, objective, gap, scores, movers, slope.take(movers, axis=0), in_intercept
         )
 
-    def _slope(self, evaluation: Evaluation, gamma: float, tol: float) -> tuple[Floats, float]:
-        """G, and the most that any row's score is off by."""
-        room = _ROUNDING_SHARE * min(tol, 0.1) * gamma
-        if (
-            self._problem.has_gap(gamma)
-            and self._least_weight
-            and room > _LEAST_ROOM / self._least_weight
-        ):
+    def _room(self, gamma: float, tol: float) -> float:
+        """An error in a row of G that would add at most about `tol` to the gap."""
+        if not (self._problem.has_gap(gamma) and gamma > 0):
+            return 0.0
+        return min(tol, 0.1) * min(gamma * self._least_weight, 1.0)
+
+    def _slope(self, evaluation: Evaluation, room: float) -> tuple[Floats, float]:
+        """G, and the most that a row of it is off by, which is at most `room`."""
+        if self._may_round and room > _LEAST_ROOM:
             # A standardised column has Σᵢ wᵢ xᵢⱼ² = 1, so Cauchy–Schwarz bounds Σᵢ |xᵢⱼ Rᵢₖ|.
-            slack = self._rough_columns.rounding * evaluation.residual_norm / self._least_weight
-            if slack <= room:
+            rounding = self._rough_columns.rounding * evaluation.residual_norm
+            if rounding <= room:
                 slope = self._rough_columns.correlate(evaluation.residuals)
-                return np.ascontiguousarray(slope[:, : self._z.shape[1]]), slack
+                return np.ascontiguousarray(slope[:, : self._z.shape[1]]), rounding
         return self._columns.correlate(evaluation.residuals), 0.0
 
     @cached_property
