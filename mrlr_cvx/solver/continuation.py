@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from mrlr_cvx.arrays import Floats, Indices, Mask
 from mrlr_cvx.penalties.base import RowPenalty
 from mrlr_cvx.solver.certificate import Certificate
 from mrlr_cvx.solver.point import Point
@@ -14,6 +15,28 @@ _NARROWEST_BAND, _WIDEST_BAND = 0.02, 0.2
 _TREND_BAND = 0.25
 # The path is continued for at most this many of its last steps.
 _FARTHEST_REACH = 1.5
+# At most this many rows join a working set at once, and so many more for each that is in it.
+_NEWCOMERS, _NEWCOMERS_A_ROW = 300, 4
+
+
+def joined(features: Indices, wanted: Mask, scores: Floats) -> Indices:
+    """`features` and the wanted rows, or those with the highest scores if there are many.
+
+    `wanted` is overwritten.
+    """
+    wanted[features] = False
+    n_spare = np.count_nonzero(wanted) - _NEWCOMERS - _NEWCOMERS_A_ROW * len(features)
+    if n_spare > 0:
+        candidates = np.flatnonzero(wanted)
+        wanted[candidates[scores[candidates].argpartition(n_spare)[:n_spare]]] = False
+    wanted[features] = True
+    return np.flatnonzero(wanted)
+
+
+def held_rows(certificate: Certificate, penalty: RowPenalty) -> Indices:
+    """The rows that every working set has: those that are not zero, or have no penalty."""
+    active, free = certificate.point.features, penalty.unpenalised
+    return np.union1d(active, free) if len(free) else active
 
 
 def next_start(earlier: Certificate, last: Certificate, gamma: float, penalty: RowPenalty) -> Point:
@@ -27,8 +50,9 @@ def next_start(earlier: Certificate, last: Certificate, gamma: float, penalty: R
         # Most scores fall with γ, so take only those whose trend brings them close to it.
         now, before = last.scores / last.gamma, earlier.scores / earlier.gamma
         wanted &= now + reach * (now - before) > 1.0 - _TREND_BAND * band / gamma
-    wanted[last.point.features] = wanted[penalty.unpenalised] = True
-    features = np.flatnonzero(wanted) if gamma > 0 else penalty.usable
+    features = (
+        joined(held_rows(last, penalty), wanted, last.scores) if gamma > 0 else penalty.usable
+    )
     rows = last.point.on(features)
     if reach:
         is_active = rows.any(axis=1, keepdims=True)

@@ -7,6 +7,7 @@ import numpy as np
 from mrlr_cvx.arrays import Indices
 from mrlr_cvx.kernels.alignment import aligned_zeros, padded_width
 from mrlr_cvx.solver.certificate import Certificate, Certifier
+from mrlr_cvx.solver.continuation import held_rows, joined
 from mrlr_cvx.solver.pace import Pace
 from mrlr_cvx.solver.point import Point
 from mrlr_cvx.solver.problem import Problem
@@ -54,7 +55,7 @@ class WorkingSetSolver:
             if used == budget and pace.may_start_afresh(subproblem, likely):
                 features = likely
             elif missing.any():
-                features = np.union1d(subproblem.features, np.flatnonzero(missing))
+                features = joined(subproblem.features, missing, certificate.scores)
             elif subproblem.at_rounding_error:
                 return certificate, "stalled"
             else:
@@ -64,9 +65,8 @@ class WorkingSetSolver:
 
     def _likely(self, certificate: Certificate) -> Indices:
         """The rows that are not zero, and those that nearly fail."""
-        is_likely = certificate.scores > _NEARLY * certificate.gamma
-        is_likely[certificate.movers] = True
-        return np.flatnonzero(is_likely)
+        scores, held = certificate.scores, held_rows(certificate, self._problem.penalty)
+        return joined(held, scores > _NEARLY * certificate.gamma, scores)
 
     def minimise_if_possible(
         self, start: Point, gamma: float, tol: float, float32: bool = True
