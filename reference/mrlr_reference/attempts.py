@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from itertools import product
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import cvxpy as cp
@@ -18,6 +19,9 @@ class Attempt(NamedTuple):
 
     solver: Solver
     lower_bound: float
+
+
+Statement = tuple[cp.Problem, Callable[[Attempt], tuple[float, Answer]]]
 
 
 def check_solver_name(solver: Solver) -> None:
@@ -40,13 +44,6 @@ def _clarabel(step: float, **options: Any) -> dict[str, Any]:
 
 def _scs(eps: float, **options: Any) -> dict[str, Any]:
     return {"solver": cp.SCS, "eps_abs": eps, "eps_rel": eps, "max_iters": 50_000, **options}
-
-
-def _settings(solver: Solver) -> list[dict[str, Any]]:
-    clarabel = [_clarabel(0.9), _clarabel(0.7), _clarabel(0.5, equilibrate_enable=False)]
-    scs = [_scs(1e-9), _scs(1e-12)]
-    check_solver_name(solver)
-    return clarabel + scs if solver == "clarabel" else scs + clarabel
 
 
 def _distance_to_bound(data: dict[str, Any], raw: Any) -> float:
@@ -88,14 +85,17 @@ def _run(problem: cp.Problem, name: Solver, solver: str, **options: Any) -> Atte
 
 
 def _attempts(
-    problem: cp.Problem, solver: Solver, max_iter: int | None
-) -> Iterator[Attempt | None]:
-    """Yield an attempt each time the variables hold fresh values, and None for a failure."""
-    for options in _settings(solver):
-        name: Solver = "clarabel" if options["solver"] == cp.CLARABEL else "scs"
-        if max_iter is not None:
-            options["max_iter" if name == "clarabel" else "max_iters"] = max_iter
-        yield _run(problem, name, **options)
+    stated: Statement[Answer], restate: Callable[[], Statement[Answer]] | None, solver: Solver
+) -> Iterator[tuple[Statement[Answer], dict[str, Any]]]:
+    """Each statement with each setting, in the order to try them."""
+    check_solver_name(solver)
+    clarabel = [_clarabel(0.9), _clarabel(0.7), _clarabel(0.5, equilibrate_enable=False)]
+    scs = [_scs(1e-9), _scs(1e-12)]
+    yield from product([stated], clarabel if solver == "clarabel" else scs + clarabel)
+    if restate is not None:
+        yield from product([restate()], clarabel)
+    if solver == "clarabel":
+        yield from product([stated], scs)
 
 
 def best_attempt(
@@ -104,16 +104,22 @@ def best_attempt(
     judge: Callable[[Attempt], tuple[float, Answer]],
     tol: float,
     max_iter: int | None = None,
+    restate: Callable[[], Statement[Answer]] | None = None,
 ) -> tuple[float, Answer]:
     """The first (error, answer) from `judge` with error ≤ tol, or else the best one.
 
+    If Clarabel falls short, `restate` gives it the same problem in another form, with its judge.
     The solver's own status serves only to explain why no answer could be judged.
     """
     judged, statuses = [], set()
-    for attempt in _attempts(problem, solver, max_iter):
-        statuses.add(problem.status)
+    for (stated, its_judge), options in _attempts((problem, judge), restate, solver):
+        name: Solver = "clarabel" if options["solver"] == cp.CLARABEL else "scs"
+        if max_iter is not None:
+            options["max_iter" if name == "clarabel" else "max_iters"] = max_iter
+        attempt = _run(stated, name, **options)
+        statuses.add(stated.status)
         if attempt is not None:
-            judged.append(judge(attempt))
+            judged.append(its_judge(attempt))
             if judged[-1][0] <= tol:
                 break
     if not any(np.isfinite(error) for error, _ in judged):

@@ -57,7 +57,10 @@ def dual_variables(instance: Instance, dual: Array | None) -> tuple[Array | None
     return instance.on_given_rows(dual), np.asarray(-(instance.X.T @ dual))
 
 
-def certify_by_formula(instance: Instance, beta: Array, intercept: Array) -> Certificate:
+def certify_by_formula(
+    instance: Instance, beta: Array, intercept: Array, dual_predictor: Array | None = None
+) -> Certificate:
+    """The loss's gradient at `dual_predictor` is tried for R as well."""
     Z = instance.predictor(beta, intercept)
     # The EM step's loss touches the loss of coarse labels here, so their gradients agree.
     R = built_in(instance)[0].gradient(Z, instance.expectation_step(Z).Y)
@@ -67,7 +70,10 @@ def certify_by_formula(instance: Instance, beta: Array, intercept: Array) -> Cer
         kkt_residual = _kkt_residual(instance, beta, R)
     lower_bound = -np.inf
     if instance.has_gap:
-        lower_bound, R = max(_bounds(instance, Z, R), key=lambda bound: bound[0])
+        bounds = list(_bounds(instance, Z))
+        if dual_predictor is not None:
+            bounds += _bounds(instance, dual_predictor)
+        lower_bound, R = max(bounds, key=lambda bound: bound[0])
     duals = dual_variables(instance, instance.row_weights[:, None] * R)
     return Certificate(
         objective, lower_bound, relative_gap(objective, lower_bound), kkt_residual, *duals
@@ -84,6 +90,14 @@ def objective_value(instance: Instance, beta: Array, Z: Array) -> float:
     loss, penalty = built_in(instance)
     mean_loss = float(instance.row_weights @ loss.value(Z, instance.Y))
     return mean_loss + penalty.value(beta, instance.gamma, instance.lam)
+
+
+def precise_objective(instance: Instance, beta: Array, intercept: Array) -> np.longdouble:
+    """F in the processor's widest floats. A huge row's predictor is a sum that cancels."""
+    loss, penalty = built_in(instance)
+    beta = beta.astype(np.longdouble)
+    mean_loss = instance.row_weights @ loss.value(instance.predictor(beta, intercept), instance.Y)
+    return np.longdouble(mean_loss + penalty.value(beta, instance.gamma, instance.lam))
 
 
 def gradient_in_beta(instance: Instance, R: Array) -> Array:
@@ -104,7 +118,7 @@ def _kkt_residual(instance: Instance, beta: Array, R: Array) -> float:
     return float(norms(rows - stepped).max(initial=in_intercept))
 
 
-def _bounds(instance: Instance, Z: Array, gradient: Array) -> Iterator[tuple[float, Array]]:
+def _bounds(instance: Instance, Z: Array) -> Iterator[tuple[float, Array]]:
     """Multiples of the loss's gradient, each with the lower bound that it proves."""
     (loss, penalty), w = built_in(instance), instance.row_weights
     gamma, lam, kept = instance.gamma, instance.lam, instance.can_enter
@@ -114,7 +128,8 @@ def _bounds(instance: Instance, Z: Array, gradient: Array) -> Iterator[tuple[flo
         return float(w @ (loss.dual_value(R, instance.Y) + (R * instance.offset).sum(axis=1)))
 
     yield loss_part(np.zeros(Z.shape)), np.zeros(Z.shape)
-    R = loss.best_shift(Z, instance.Y, w)[1] if instance.fit_intercept else gradient
+    Y = instance.Y
+    R = loss.best_shift(Z, Y, w)[1] if instance.fit_intercept else loss.gradient(Z, Y)
     if R is None:
         return
     # S is symmetric, so −gⱼ and gⱼ are equally far from it.

@@ -31,7 +31,8 @@ class Coordinates:
         return beta, given.null_model[0] + given.unit * shift - self.mean @ beta[self.kept]
 
 
-def standardised(given: Instance) -> Coordinates:
+def standardised(given: Instance, by_medians: bool = False) -> Coordinates:
+    """`by_medians` takes each column's median, and the median distance from it that is not 0."""
     p = given.shape[0]
     if given.objective is not None:  # The user's function must see X as it is.
         return Coordinates(given, given, np.arange(p), np.ones(p), np.zeros(p))
@@ -39,6 +40,9 @@ def standardised(given: Instance) -> Coordinates:
     kept = np.arange(p) if given.has_own_terms else given.can_enter
     mean, sd = (moment[kept] for moment in given.moments)
     X = given.X[:, kept].toarray() if sparse.issparse(given.X) else given.X[:, kept]
+    if by_medians:
+        mean = np.median(X, axis=0) * given.fit_intercept
+        sd = np.nanmedian(np.where(mean != X, np.abs(X - mean), np.nan), axis=0)
     X, sd = np.where(sd > 0, X - mean, 0.0), np.where(sd > 0, sd, 1.0)
     Y, offset, unit = given.Y, given.offset + given.null_model[0], given.unit
     if isinstance(given.loss, Squares):  # It depends only on y − z.

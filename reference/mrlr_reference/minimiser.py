@@ -1,12 +1,13 @@
 """Minimise one convex instance with a conic solver, and judge each answer that it gives."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from mrlr_reference.attempts import Attempt, Solver, best_attempt, check_solver_name
+from mrlr_reference.attempts import Attempt, Solver, Statement, best_attempt, check_solver_name
 from mrlr_reference.certificate import (
     Certificate,
     certify_by_formula,
@@ -18,6 +19,7 @@ from mrlr_reference.coordinates import standardised
 from mrlr_reference.existence import require_minimiser
 from mrlr_reference.instance import Instance
 from mrlr_reference.losses import Multinomial
+from mrlr_reference.outliers import linked_model
 from mrlr_reference.own_terms import size_of_terms, value_of
 from mrlr_reference.problems import Model, model_of, predictor
 
@@ -108,7 +110,21 @@ def minimise(instance: Instance, solver: Solver, tol: float, max_iter: int | Non
         return judged(instance, beta, intercept, proof, attempt.solver, tol)
 
     aim = min(tol, _SECOND_ORDER_TOL) if own or instance.penalty.ridge.any() else tol
-    return best_attempt(summed, solver, judge, aim, max_iter)[1]
+    restate = None if own else partial(_restated, instance, tol)
+    return best_attempt(summed, solver, judge, aim, max_iter, restate)[1]
+
+
+def _restated(instance: Instance, tol: float) -> Statement[Solution]:
+    linked = linked_model(instance)
+    problem, theta, shift = linked.model
+
+    def judge(attempt: Attempt) -> tuple[float, Solution]:
+        beta, intercept = linked.coordinates.coefficients(theta.value, shift.value)
+        intercept = _identified(instance, intercept)
+        proof = certify_by_formula(instance, beta, intercept, linked.dual_predictor())
+        return judged(instance, beta, intercept, proof, attempt.solver, tol)
+
+    return problem, judge
 
 
 def _conic_model(instance: Instance) -> tuple[Model, list[cp.Constraint]]:

@@ -1,5 +1,6 @@
 """ℓ(z, y) = logsumexp(z) − ⟨z, y⟩. A coarse label's loss is −log of its set's probability."""
 
+import cvxpy as cp
 import numpy as np
 from scipy.special import entr, log_softmax, logsumexp, softmax
 
@@ -23,6 +24,18 @@ class Multinomial:
                 f"Class {present.argmin()} has no rows of positive weight, so no minimiser exists: "
                 "its intercept falls forever. Number the classes that occur 0 to K − 1."
             )
+
+    def linked(
+        self, Z: cp.Expression, Y: Array, w: Array, scales: Array
+    ) -> tuple[cp.Expression, cp.Constraint]:
+        """ℓ(z, y) is the least logsumexp(u) with u ≥ z − ⟨z, y⟩. So u need not follow z to −1e8."""
+        U = cp.Variable(Y.shape, name="U")
+        margins = Z - cp.outer(cp.sum(cp.multiply(Y, Z), axis=1), np.ones(Y.shape[1]))
+        return w @ cp.log_sum_exp(U, axis=1), cp.multiply(scales, margins - U) <= 0
+
+    def predictor_for(self, multiplier: Array, Y: Array) -> Array:
+        """The multiplier of that constraint is softmax(z)."""
+        return np.asarray(np.log(np.maximum(multiplier, 1e-300)))
 
     def value(self, Z: Array, Y: Array) -> Array:
         log_P = log_softmax(Z, axis=1)

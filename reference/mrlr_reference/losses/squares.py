@@ -1,5 +1,6 @@
 """ℓ(z, y) = ½‖y − z‖²"""
 
+import cvxpy as cp
 import numpy as np
 
 from mrlr_reference.checks import Array, response_matrix
@@ -9,6 +10,17 @@ from mrlr_reference.objective import squares_loss
 class Squares:
     read = staticmethod(response_matrix)
     expression = staticmethod(squares_loss)
+
+    def linked(
+        self, Z: cp.Expression, Y: Array, w: Array, scales: Array
+    ) -> tuple[cp.Expression, cp.Constraint]:
+        """The loss in a variable U, and the constraint U = Z."""
+        U = cp.Variable(Y.shape, name="U")
+        return squares_loss(U, Y, w), cp.multiply(scales, Z - U) == 0
+
+    def predictor_for(self, multiplier: Array, Y: Array) -> Array:
+        """The multiplier of that constraint is z − y."""
+        return Y + multiplier
 
     def value(self, Z: Array, Y: Array) -> Array:
         return np.asarray(((Z - Y) ** 2).sum(axis=1) / 2)
