@@ -13,6 +13,7 @@ from mrlr_cvx.design.blocks import Derivative, Given, Writer
 from mrlr_cvx.design.selection import Selection, Smooth
 from mrlr_cvx.design.storage import Design
 from mrlr_cvx.kernels.alignment import aligned_zeros, padded_width
+from mrlr_cvx.losses.duals import LossDual as LossDual
 
 
 class Evaluation(NamedTuple):
@@ -41,6 +42,7 @@ class DataLoss(ABC):
     has_dual = False
     ignores_shifts = False  # Whether adding one number to all of zᵢ changes nothing.
     suits_float32 = False
+    rounding_floor = 0.0  # The rounding error of even a tiny value, in machine epsilons.
 
     def __init__(self, design: Design) -> None:
         self._design = design
@@ -59,6 +61,10 @@ class DataLoss(ABC):
 
         The search for the best intercept may stop once the `drift` is at most `room`.
         """
+
+    def dual(self) -> LossDual | None:
+        """The dual point R = 0, if the loss is one that the Newton finish can work with."""
+        return None
 
     def _padded(self, matrix: Floats, dtype: DTypeLike = np.float64) -> Floats:
         """With zeros up to whole blocks of rows and whole vectors of columns."""

@@ -21,6 +21,7 @@ from mrlr_cvx.design.storage import Design
 from mrlr_cvx.kernels.alignment import padded
 from mrlr_cvx.losses import probabilities
 from mrlr_cvx.losses.base import CompiledLoss, Evaluation
+from mrlr_cvx.losses.duals import MultinomialDual
 from mrlr_cvx.losses.intercept import MOST_FACTORISED, ByProducts, Factorised
 from mrlr_cvx.losses.labels import Labels
 from mrlr_cvx.losses.softmax import Softmax, WithOffset
@@ -35,6 +36,7 @@ class Multinomial(CompiledLoss):
     """With coarse labels it is not convex, and has no dual."""
 
     ignores_shifts = True
+    rounding_floor = 2.0  # It takes logs of sums near 1.
 
     def __init__(
         self, design: Design, labels: Labels, weights: Floats, offset: Floats | None
@@ -57,6 +59,11 @@ class Multinomial(CompiledLoss):
 
     def first_intercept(self) -> Floats:
         return np.log(self._shares) if self._design.has_intercept else super().first_intercept()
+
+    def dual(self) -> MultinomialDual:
+        n, Y = self._design.n_rows, self._labels.targets[self._labels.codes]
+        offset = 0.0 if self._offset is None else self._offset[:n, : Y.shape[1]]
+        return MultinomialDual(self._weights[:n], Y, np.zeros(Y.shape), offset, Y, Y)
 
     def _softmaxes(self, dtype: np.dtype[Any]) -> list[Softmax]:
         padding = padded(np.zeros((1, self._labels.n_classes)), dtype)

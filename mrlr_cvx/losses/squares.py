@@ -10,6 +10,7 @@ from mrlr_cvx.design.storage import Design
 from mrlr_cvx.kernels.compilation import with_methods
 from mrlr_cvx.kernels.vectors import TILE, lanes, load, store
 from mrlr_cvx.losses.base import CompiledLoss, Evaluation
+from mrlr_cvx.losses.duals import SquaresDual
 
 
 @with_methods
@@ -43,6 +44,10 @@ class Squares(CompiledLoss):
         self.unit = math.sqrt(self.objective_unit)
         self._Y = self._padded(Y / self.unit)
         self._weights = np.pad(weights, (0, design.n_padded_rows - len(weights)))
+
+    def dual(self) -> SquaresDual:
+        Y = self._Y[: self._design.n_rows, : self._design.n_outputs]
+        return SquaresDual(self._weights[: len(Y)], Y, np.zeros(Y.shape))
 
     def _derivatives(self, dtype: np.dtype[Any]) -> list[_Residual]:
         Y = self._padded(self._Y[:, : self._design.n_outputs], dtype)

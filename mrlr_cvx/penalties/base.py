@@ -12,6 +12,7 @@ import numpy as np
 
 from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.kernels.compilation import kernel
+from mrlr_cvx.penalties.norms import Norms as Norms
 
 
 class Prox(Protocol):
@@ -81,6 +82,10 @@ class RowPenalty(ABC):
         Called(self.on(self.usable, gamma)).prox(stepped)
         scores[self.usable[stepped.any(axis=1)]] = 2.0 * gamma + 1.0
         return DualTest(scores, [])
+
+    def norms(self, features: Indices, gamma: float, n_outputs: int) -> Norms | None:
+        """These rows' h as a sum of norms, if it is one. The Newton finish needs that."""
+        return None
 
     def check(self, gamma: float) -> None:  # noqa: B027
         """Raise if the prox is plainly wrong at this γ. The package's own have tests instead."""

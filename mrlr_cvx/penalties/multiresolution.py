@@ -17,6 +17,7 @@ from mrlr_cvx.kernels.compilation import inline, kernel, with_methods
 from mrlr_cvx.kernels.vectors import DOUBLES, load, store
 from mrlr_cvx.penalties.base import DualTest, Prox, RowPenalty
 from mrlr_cvx.penalties.fusion import Fusion, fuse, fusion_value, make_ties_exact
+from mrlr_cvx.penalties.norms import Norms, multiresolution_norms
 from mrlr_cvx.penalties.shrinkage import lemma_1_factor, row_norm
 
 # Algorithm 2 cannot settle more finely than this, relative to the row's norm.
@@ -87,6 +88,11 @@ class Multiresolution(RowPenalty):
 
     def value(self, features: Indices, rows: Floats, gamma: float) -> float:
         return _value(self._rows(features, gamma), rows)
+
+    def norms(self, features: Indices, gamma: float, n_outputs: int) -> Norms:
+        return multiresolution_norms(
+            self.fusion, features, self.weights[features], gamma, self.lam, n_outputs
+        )
 
     def dual_test(self, slope: Floats, gamma: float, tol: float) -> DualTest:
         # At an optimum, the prox's duals are those of the scores, which are taken of −g.

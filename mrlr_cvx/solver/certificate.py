@@ -23,6 +23,7 @@ from mrlr_cvx.losses.base import Evaluation
 from mrlr_cvx.penalties.base import Called
 from mrlr_cvx.solver.point import Point
 from mrlr_cvx.solver.problem import Problem
+from mrlr_cvx.solver.rounding import rounding_allowance
 
 # The shares of the tolerance that float32's rounding and an inexact intercept may take.
 _ROUNDING_SHARE, _DRIFT_SHARE = 0.4, 0.05
@@ -68,15 +69,17 @@ class Certifier:
         slope, rounding = self._slope(evaluation, _ROUNDING_SHARE * room)
         slack = (rounding + evaluation.drift) / self._least_weight if room else 0.0
         scores, conjugates = penalty.dual_test(slope, gamma - slack, tol)
+        in_intercept = math.sqrt(slope[-1] @ slope[-1]) if design.has_intercept else 0.0
         gap = math.inf
         if evaluation.dual_value and conjugates:
             excess = objective - max(evaluation.dual_value(s) - value for s, value in conjugates)
+            if not slack:  # The slack of float32 dwarfs what float64 can hide.
+                excess = max(excess, 0.0) + rounding_allowance(loss, evaluation, point, in_intercept)
             gap = 0.0 if excess <= 0 else excess / objective if objective else math.inf
 
         may_move = scores > gamma
         may_move[point.features] = may_move[penalty.unpenalised] = True
         movers = np.flatnonzero(may_move)
-        in_intercept = math.sqrt(slope[-1] @ slope[-1]) if design.has_intercept else 0.0
         return Certificate(
             point, gamma, objective, gap, scores, movers, slope.take(movers, axis=0), in_intercept
         )

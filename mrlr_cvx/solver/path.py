@@ -7,8 +7,10 @@ import numpy as np
 
 from mrlr_cvx.solver.certificate import Certificate
 from mrlr_cvx.solver.continuation import next_start
+from mrlr_cvx.solver.finish import Finisher
 from mrlr_cvx.solver.point import Point
 from mrlr_cvx.solver.problem import Problem
+from mrlr_cvx.solver.safeguard import no_worse_than
 from mrlr_cvx.solver.solution import Solution, Status
 from mrlr_cvx.solver.working_set import Callback, WorkingSetSolver
 
@@ -39,6 +41,7 @@ class PathSolver:
         self._problem, self.tol, self._max_iter = problem.at(lam), tol, max_iter
         self._solver = WorkingSetSolver(self._problem, max_iter, callback)
         self._certifier = self._solver.certifier
+        self._finisher = Finisher(self._problem, self._solver)
         null, self.null_status = self._fit_null_model()
         self.gamma_max = self._largest_score(null)
         self._null = self._earlier = self._last = null._replace(gamma=self.gamma_max)
@@ -63,10 +66,12 @@ class PathSolver:
         if gamma >= self.gamma_max:
             null = self._certifier.certify(self._null.point, gamma, self.tol)
             return self._solution(null, "converged" if null.gap <= self.tol else self.null_status)
+        start = self._last
         self._approach(gamma)
-        certificate, status = self._solver.minimise_if_possible(
+        certificate, status = self._finisher.minimise(
             self._start(gamma), gamma, self.tol, self._allows_float32(gamma)
         )
+        certificate, status = no_worse_than(start, certificate, status, self._certifier, self.tol)
         self._remember(certificate)
         return self._solution(certificate, status)
 
@@ -93,7 +98,9 @@ class PathSolver:
         restricted = replace(problem, penalty=problem.penalty.without_penalised_rows())
         solver = WorkingSetSolver(restricted, self._max_iter)
         solver.certifier.curvature = self._certifier.curvature
-        fitted, status = solver.minimise_if_possible(null.point.widened(free), 0.0, _NULL_TOL)
+        fitted, status = Finisher(restricted, solver).minimise(
+            null.point.widened(free), 0.0, _NULL_TOL
+        )
         return self._certifier.certify(fitted.point, 0.0, 0.0), status
 
     def _largest_score(self, null: Certificate) -> float:
@@ -118,11 +125,11 @@ class PathSolver:
             self._fit_roughly(gamma, _SCOUT_TOL)
 
     def _has_time_to_spare(self) -> bool:
-        return self._solver.n_iter < self._max_iter // 2
+        return self._solver.n_iter < self._max_iter // 2 and not self._finisher.is_due
 
     def _fit_roughly(self, gamma: float, tol: float) -> None:
         start = self._start(gamma)
-        self._remember(self._solver.minimise(start, gamma, tol, self._allows_float32(gamma))[0])
+        self._remember(self._finisher.roughly(start, gamma, tol, self._allows_float32(gamma)))
 
     def _start(self, gamma: float) -> Point:
         return next_start(self._earlier, self._last, gamma, self._problem.penalty)

@@ -61,6 +61,7 @@ class Iteration(NamedTuple):
 
     `residual` is the largest row of (y − x⁺) / τ, relative to that row's threshold if it has one.
     It and the step τ are for standardised columns, and `beta` is in the units of X.
+    After a Newton step, they are the relative gap that is left, and the share of the step taken.
     """
 
     gamma: float

@@ -19,14 +19,14 @@ Callback = Callable[[Iteration], object]
 # A zero row stays in a working set that shrinks if its score is above this share of γ.
 _NEARLY = 0.9
 # Where a minimiser may not exist, the KKT residual has to be at least this small.
-_LOOSEST_KKT = 1e-8
+LOOSEST_KKT = 1e-8
 
 
 class WorkingSetSolver:
     """`n_iter` counts gradients, over as many minimisations as the caller likes."""
 
     def __init__(self, problem: Problem, max_iter: int, callback: Callback | None = None) -> None:
-        self._problem, self._callback, self.max_iter = problem, callback, max_iter
+        self._problem, self.callback, self.max_iter = problem, callback, max_iter
         self.certifier = Certifier(problem)
         self.n_iter = 0
         self._experience, self.pace = Experience(), Pace(self.certifier.work)
@@ -78,7 +78,7 @@ class WorkingSetSolver:
         """
         if self._problem.penalty.is_coercive(gamma):
             return self.minimise(start, gamma, tol, float32)
-        tol = min(tol, _LOOSEST_KKT)
+        tol = min(tol, LOOSEST_KKT)
         rough, status = self.minimise(start, gamma, 100.0 * tol, float32)
         if status != "converged":
             return rough, status
@@ -103,8 +103,8 @@ class WorkingSetSolver:
             Start(start, self.certifier.curvature, self._experience, float32, stretch),
             units,
         )
-        if self._callback is not None:
-            subproblem.observer = lambda *seen: self._report(gamma, *seen)
+        if self.callback is not None:
+            subproblem.observer = lambda *seen: self.report(gamma, *seen)
         return subproblem
 
     def _drift(self, before: Point, after: Point) -> float:
@@ -114,9 +114,9 @@ class WorkingSetSolver:
         design.predict(features, after.on(features) - before.on(features), z)
         return float(np.abs(z[: design.n_rows]).max())
 
-    def _report(self, gamma: float, point: Point, step: float, residual: float) -> None:
-        assert self._callback is not None
+    def report(self, gamma: float, point: Point, step: float, residual: float) -> None:
+        assert self.callback is not None
         point, problem = self._problem.tidied(point), self._problem
         beta = np.zeros((problem.design.n_features, problem.design.n_outputs))
         beta[point.features], intercept = problem.to_users_units(point)
-        self._callback(Iteration(gamma, step, residual, beta, intercept))
+        self.callback(Iteration(gamma, step, residual, beta, intercept))

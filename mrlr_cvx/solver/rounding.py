@@ -1,0 +1,27 @@
+"""What rounding can hide from the difference of the objective and its dual.
+
+It is about 1e-15 of an ordinary objective, but far more of one that is nearly zero, or where an
+outlier has made the coefficients of standardised columns huge.
+"""
+
+import math
+import sys
+
+import numpy as np
+
+from mrlr_cvx.losses.base import DataLoss, Evaluation
+from mrlr_cvx.solver.point import Point
+
+EPSILON = sys.float_info.epsilon
+
+
+def rounding_allowance(
+    loss: DataLoss, evaluation: Evaluation, point: Point, intercept_slope: float
+) -> float:
+    """z is off by about ε ‖rows‖, and the residuals' root mean square is at most √(2 · loss).
+
+    The dual also leaves out ⟨intercept, its slope⟩, which rounding keeps from being exactly 0.
+    """
+    size = math.sqrt(np.vdot(point.rows, point.rows)) + math.sqrt(point.rows.shape[1])
+    in_loss = loss.rounding_floor + size * math.sqrt(2.0 * abs(evaluation.value))
+    return EPSILON * in_loss + intercept_slope * math.sqrt(point.rows[-1] @ point.rows[-1])
