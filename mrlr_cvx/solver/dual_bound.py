@@ -17,10 +17,8 @@ import numpy as np
 from mrlr_cvx.arrays import Floats
 from mrlr_cvx.design.blocks import Given
 from mrlr_cvx.kernels.alignment import padded
-from mrlr_cvx.losses.base import LossDual
 from mrlr_cvx.solver.certificate import Certificate, Certifier
 from mrlr_cvx.solver.interior_point import InteriorPoint
-from mrlr_cvx.solver.problem import Problem
 from mrlr_cvx.solver.rounding import EPSILON
 
 # A mean of R that is under this share of its size is rounding error.
@@ -33,11 +31,14 @@ class DualBound(NamedTuple):
     imbalance: Floats  # The weighted means of R, which count if there is an intercept.
 
 
-def dual_bound(problem: Problem, dual: LossDual, gamma: float, tol: float) -> DualBound:
+def dual_bound(at: InteriorPoint, gamma: float, tol: float) -> DualBound:
+    problem, dual = at.problem, at.balanced_dual()
     design, weighted = problem.design, dual.weights[:, None] * dual.R
     R = padded(np.pad(weighted, ((0, design.n_padded_rows - design.n_rows), (0, 0))))
     columns = design.select(np.arange(design.n_features), np.float64)
     slope = columns.correlate([Given(R[shard]) for shard in design.team.shards])
+    # Centred on their medians, columns do not lose the other rows' digits to an outlier.
+    slope[at.features, : design.n_outputs] = (at.columns.X.T @ weighted)[: len(at.features)]
     scores, conjugates = problem.penalty.dual_test(slope, gamma, tol)
     imbalance = np.abs(slope[-1, : design.n_outputs]) * design.has_intercept
     if not imbalance.max() <= _BALANCED * np.abs(weighted).sum():
@@ -56,7 +57,7 @@ def certify_with(
         return usual
     loss = at.dual.value(at.predictor)
     objective = loss + at.problem.penalty.value(point.features, padded(point.rows), gamma)
-    excess = max(objective - best.value, 0.0) + 2.0 * best.imbalance @ np.abs(point.rows[-1])
+    excess = max(objective - best.value, 0.0) + 2.0 * best.imbalance @ np.abs(at.rows[-1])
     gap = float(excess + _rounding_error(at, objective)) / objective if objective > 0 else math.inf
     return usual._replace(objective=objective, gap=gap, scores=best.scores)
 

@@ -23,6 +23,8 @@ from mrlr_cvx.solver.problem import Problem
 
 # A step goes at most this share of the way to the nearest bound.
 _TO_BOUNDARY = 0.95
+# A step this short shows that μ fell before the equations were met, so μ is raised again.
+_JAMMED, _RETREAT = 0.05, 10.0
 # Curvature under this, on columns of spread 1, may be that of a loss which falls forever.
 _FLAT = 1e-9
 
@@ -97,7 +99,8 @@ class InteriorPoint:
 
     def advance(self, fall: float) -> None:
         """One Newton step towards a smaller μ. After a short step, μ is asked to fall less."""
-        mu = self.products()[1] * max(fall, (1.0 - self.step) ** 2)
+        factor = max(fall, (1.0 - self.step) ** 2) if self.step > _JAMMED else _RETREAT
+        mu = factor * self.products()[1]
         self._curvature = Curvature(self.dual.curvature(), self.problem.loss.ignores_shifts)
         self._equations = ConeEquations(self.cones, self.norms)
         self._system.factorise(self._curvature, self._equations)

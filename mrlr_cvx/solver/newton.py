@@ -14,8 +14,8 @@ from mrlr_cvx.solver.problem import Problem
 from mrlr_cvx.solver.working_set import WorkingSetSolver
 
 _MOST_STEPS, _MOST_SETTLING_STEPS = 150, 8
-# Relative gaps: at which to look for missing features, to read the pattern, and to give up.
-_ROUGH, _LOOSEST_PATTERN, _FINEST = 1e-3, 1e-8, 1e-16
+# Relative gaps: at which to look for missing features, and to read the pattern.
+_ROUGH, _LOOSEST_PATTERN = 1e-3, 1e-8
 # The pattern is read from two points whose gaps are at least this far apart.
 _APART = 30.0
 # Each step may lower μ by this factor: faster on the pattern, where the problem is smooth.
@@ -55,6 +55,7 @@ class Newton:
 
     def minimise(self, last: Certificate) -> Certificate | None:
         """The best that it finds, if anything. `last` only suggests features."""
+        self._ceiling = last.objective  # The first steps can be far above it.
         point, priorities = last.point, last.scores.copy()
         priorities[point.features] = priorities.max() + np.abs(point.rows[:-1]).sum(axis=1)
         n_active = len(point.features) if self._gamma > 0 else len(priorities)
@@ -79,13 +80,13 @@ class Newton:
         """Returns the scores of all features, if others have to join these."""
         state = InteriorPoint.started(self._problem, features, self._gamma)
         others = np.setdiff1d(self._problem.penalty.usable, features, assume_unique=True)
-        pattern_aim = min(1e-2 * self._tol, _LOOSEST_PATTERN)
+        pattern_aim = min(max(1e-2 * self._tol, _SETTLED), _LOOSEST_PATTERN)
         aim, history = _ROUGH if len(others) else pattern_aim, []
         for gap in self._steps(state, _MOST_STEPS, _FALL):
             history.append((gap, state.cones.lengths()))
             if gap > aim:
                 continue
-            bound, aim = self._bound(state), min(1e-2 * gap, pattern_aim)
+            bound, aim = self._bound(state), min(max(1e-2 * gap, _SETTLED), pattern_aim)
             if (bound.scores[others] > self._gamma).any():
                 return bound.scores
             if gap > pattern_aim:
@@ -94,7 +95,7 @@ class Newton:
             if settled is None:
                 break
             self._found.append(settled)
-            if self._solver.certifier.error(settled) <= self._tol or gap < _FINEST:
+            if self._solver.certifier.error(settled) <= self._tol or gap < _SETTLED:
                 break
         return None
 
@@ -115,7 +116,7 @@ class Newton:
         return certifier.certify(state.point, self._gamma, self._tol) if is_minimiser else None
 
     def _bound(self, state: InteriorPoint) -> DualBound:
-        return dual_bound(self._problem, state.balanced_dual(), self._gamma, self._tol)
+        return dual_bound(state, self._gamma, self._tol)
 
     def _steps(self, state: InteriorPoint, count: int, fall: float) -> Iterator[float]:
         """The relative gap that the state expects after each."""
@@ -128,7 +129,7 @@ class Newton:
             except np.linalg.LinAlgError:
                 return
             solver.n_iter += 1
-            gap = state.products()[0] / max(state.objective(), sys.float_info.min)
+            gap = state.products()[0] / max(min(state.objective(), self._ceiling), sys.float_info.min)
             if solver.callback is not None:
                 solver.report(self._gamma, state.point, state.step, gap)
             yield gap
