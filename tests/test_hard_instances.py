@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import mrlr_cvx
 from mrlr_cvx.hierarchy.resolution import is_fused
-from mrlr_cvx.solver.finish import Finisher
+from mrlr_cvx.solver import finish
 from mrlr_cvx.solver.newton import Newton
 
 campaign = runpy.run_path(str(Path(__file__).parent.parent / "benchmarks" / "campaign.py"))
@@ -33,7 +33,8 @@ def assert_sound(verdict):
 
 @pytest.fixture
 def newton_at_once(monkeypatch):
-    monkeypatch.setattr(Finisher, "_patience_for", lambda self, n_active: 2)
+    monkeypatch.setattr(finish, "_LEAST_PATIENCE", 2)
+    monkeypatch.setattr(finish.Finisher, "_patience_for", lambda self, n_active: 2)
 
 
 @pytest.mark.parametrize("trait", campaign["TRAITS"])

@@ -21,7 +21,7 @@ _Run = Callable[[Point, float, float, bool], tuple[Certificate, Status]]
 _USUAL_STEPS = 25
 # What a Newton step and a gradient cost on the smallest problem, in multiply-adds.
 _STEP_OVERHEAD, _GRADIENT_OVERHEAD = 3e6, 6e4
-_LEAST_PATIENCE, _MOST_PATIENCE = 1000, 20_000
+_LEAST_PATIENCE = 1000
 
 
 class Finisher:
@@ -64,14 +64,13 @@ class Finisher:
         self, run: _Run, start: Point, gamma: float, tol: float, float32: bool
     ) -> tuple[Certificate, Status]:
         solver, max_iter = self._solver, self._solver.max_iter
-        self._patience = self._patience_for(len(start.features))
+        self._patience = _LEAST_PATIENCE if self._problem.loss.has_dual else math.inf
         while True:
             solver.max_iter = int(min(max_iter, self._patience))
             certificate, status = run(start, gamma, tol, float32)
             solver.max_iter = max_iter
             if status != "max_iter" or solver.n_iter >= max_iter:
                 return certificate, status
-            # The working set may have grown, and Newton's cost with it.
             self._patience = self._patience_for(len(certificate.point.features))
             if self.is_due:
                 return certificate, status
@@ -90,10 +89,8 @@ class Finisher:
         return max(min(n_active, self._problem.design.n_rows), 1) <= self._limit
 
     def _patience_for(self, n_active: int) -> float:
-        """How many gradients cost as much as a run of Newton steps."""
-        if not self._problem.loss.has_dual or (
-            self._solver.n_iter >= _LEAST_PATIENCE and not self._suits(n_active)
-        ):
+        """How many gradients cost as much as a run of Newton steps, but at most half of all."""
+        if not self._suits(n_active):
             return math.inf
         design = self._problem.design
         n_features = features_to_try(self._problem, n_active)
@@ -102,4 +99,4 @@ class Finisher:
         step = unknowns**2 * (design.n_rows / 2 + unknowns / 6 + 300) + _STEP_OVERHEAD
         gradient = 2 * self._solver.certifier.work * n_features / max(design.n_features, 1)
         gradients = _USUAL_STEPS * step / (gradient + _GRADIENT_OVERHEAD)
-        return math.floor(min(max(gradients, _LEAST_PATIENCE), _MOST_PATIENCE))
+        return math.floor(min(gradients, self._solver.max_iter / 2))
