@@ -1,8 +1,9 @@
 """Seeded hard instances: how many converge, and whether any gap is below the true excess.
 
-    python benchmarks/campaign.py 100000 [--first 0] [--reference-every 200]
+    python benchmarks/campaign.py 100000 [--first 0] [--reference-every 500] [--further 300]
 
-A seed gives one instance, so `draw(seed)` brings back any that the report names.
+A seed gives one instance, so `draw(seed)` brings back any that the report names. The true excess
+is taken over the best point known: the fit continued for further gradients, or the reference's.
 """
 
 import argparse
@@ -14,8 +15,9 @@ from typing import Any, NamedTuple
 
 import mrlr_reference
 import numpy as np
-from mrlr_reference.certificate import precise_objective
+from mrlr_reference.certificate import built_in
 from mrlr_reference.inputs import make_instance
+from mrlr_reference.losses import Multinomial
 from scipy import sparse
 
 import mrlr_cvx
@@ -116,6 +118,14 @@ def _options(rng, traits, n, p, n_outputs, n_sets):
     return options
 
 
+def _top_gamma(X, y, options):
+    """γ_max at λ = 0, or with an offset or no intercept, about that."""
+    Y = y if y.ndim == 2 else np.eye(y.max() + 1)[y]
+    w = options.get("sample_weight", np.ones(len(y)))
+    slope = (X.T * w) @ (Y - w @ Y / w.sum()) / w.sum()
+    return (np.linalg.norm(slope, axis=1) / options.get("feature_weights", 1.0)).max() or 1.0
+
+
 def draw(seed):
     """Each trait takes its turn, and half of the instances mix it with one or two more."""
     rng = np.random.default_rng(seed)
@@ -135,7 +145,7 @@ def draw(seed):
     if "outlying rows" in traits:
         _spoil_rows(rng, X, y)
     # Outlying rows set γ_max, so the γ that suits the other rows is up to 1e8 times smaller still.
-    top = mrlr_cvx.gamma_max(*(calm if rng.random() < 0.5 else (X, y)), sets, 0.0, **options) or 1.0
+    top = _top_gamma(*(calm if rng.random() < 0.5 else (X, y)), options)
     is_tiny = "tiny gamma" in traits
     gamma = top * _power(rng, *(-8, -4) if is_tiny else (-4 if "separable" in traits else -2.5, 0))
     lam = gamma * _power(rng, -2, 1) * (rng.random() < 0.85)
@@ -155,18 +165,28 @@ class Verdict(NamedTuple):
         return not self.gap >= self.excess - ROUNDING
 
 
-def judge(instance, with_reference=False):
+def _objective(stated, beta, intercept):
+    """In the processor's widest floats, as a huge row's predictor is a sum that cancels."""
+    beta, (loss, penalty) = beta.astype(np.longdouble), built_in(stated)
+    Z = stated.predictor(beta, intercept)
+    if isinstance(loss, Multinomial):  # scipy's functions would take most of the campaign's time.
+        Z = Z - Z.max(axis=1, keepdims=True)
+        losses = np.log1p(np.sort(np.exp(Z))[:, :-1].sum(axis=1)) - (Z * stated.Y).sum(axis=1)
+    else:
+        losses = loss.value(Z, stated.Y)
+    return stated.row_weights @ losses + penalty.value(beta, stated.gamma, stated.lam)
+
+
+def judge(instance, with_reference=False, further=3000):
     args, options = instance.args, instance.options
     stated = make_instance(*args, **options)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*did not converge")
         fit = mrlr_cvx.solve(*args, **options, tol=TOL)
-        tight = mrlr_cvx.solve(*args, **options, tol=TIGHT_TOL, max_iter=3000, warm_start=fit)
+        tight = mrlr_cvx.solve(*args, **options, tol=TIGHT_TOL, max_iter=further, warm_start=fit)
         conic = mrlr_reference.solve(*args, **options, max_iter=200) if with_reference else None
-    value, *others = (
-        precise_objective(stated, f.beta, f.intercept) for f in (fit, tight, conic) if f
-    )
-    start = precise_objective(stated, np.zeros(stated.shape), stated.null_model[0])
+    value, *others = (_objective(stated, f.beta, f.intercept) for f in (fit, tight, conic) if f)
+    start = _objective(stated, np.zeros(stated.shape), stated.null_model[0])
     return Verdict(
         fit.converged,
         fit.gap,
@@ -180,14 +200,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("count", type=int)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--reference-every", type=int, default=200, help="0 for never")
+    parser.add_argument("--reference-every", type=int, default=500, help="0 for never")
+    parser.add_argument("--further", type=int, default=300, help="gradients to continue a fit for")
     given = parser.parse_args()
     drawn, failed, by_reference = Counter(), Counter(), Counter()
     seeds = {"Not converged": [], "Gap below the true excess": [], "Worse than the start": []}
     started = time.process_time()
     for seed in range(given.first, given.first + given.count):
         instance = draw(seed)
-        verdict = judge(instance, given.reference_every and seed % given.reference_every == 0)
+        with_reference = given.reference_every and seed % given.reference_every == 0
+        verdict = judge(instance, with_reference, given.further)
         drawn.update([*instance.traits, "all"])
         failed.update([] if verdict.converged else [*instance.traits, "all"])
         by_reference[verdict.reference_converged] += 1

@@ -92,14 +92,6 @@ def objective_value(instance: Instance, beta: Array, Z: Array) -> float:
     return mean_loss + penalty.value(beta, instance.gamma, instance.lam)
 
 
-def precise_objective(instance: Instance, beta: Array, intercept: Array) -> np.longdouble:
-    """F in the processor's widest floats. A huge row's predictor is a sum that cancels."""
-    loss, penalty = built_in(instance)
-    beta = beta.astype(np.longdouble)
-    mean_loss = instance.row_weights @ loss.value(instance.predictor(beta, intercept), instance.Y)
-    return np.longdouble(mean_loss + penalty.value(beta, instance.gamma, instance.lam))
-
-
 def gradient_in_beta(instance: Instance, R: Array) -> Array:
     """G = Xᵀ diag(w) R, with X centred if there is an intercept."""
     mean, sd = instance.moments
