@@ -1,7 +1,7 @@
 """The retry code: run a conic solver with one setting after another until a judge accepts."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import product
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -85,15 +85,15 @@ def _run(problem: cp.Problem, name: Solver, solver: str, **options: Any) -> Atte
 
 
 def _attempts(
-    stated: Statement[Answer], restate: Callable[[], Statement[Answer]] | None, solver: Solver
+    stated: Statement[Answer], restated: Iterable[Statement[Answer]], solver: Solver
 ) -> Iterator[tuple[Statement[Answer], dict[str, Any]]]:
     """Each statement with each setting, in the order to try them."""
     check_solver_name(solver)
     clarabel = [_clarabel(0.9), _clarabel(0.7), _clarabel(0.5, equilibrate_enable=False)]
     scs = [_scs(1e-9), _scs(1e-12)]
     yield from product([stated], clarabel if solver == "clarabel" else scs + clarabel)
-    if restate is not None:
-        yield from product([restate()], clarabel)
+    for statement in restated:
+        yield from product([statement], clarabel)
     if solver == "clarabel":
         yield from product([stated], scs)
 
@@ -104,15 +104,15 @@ def best_attempt(
     judge: Callable[[Attempt], tuple[float, Answer]],
     tol: float,
     max_iter: int | None = None,
-    restate: Callable[[], Statement[Answer]] | None = None,
+    restated: Iterable[Statement[Answer]] = (),
 ) -> tuple[float, Answer]:
     """The first (error, answer) from `judge` with error ≤ tol, or else the best one.
 
-    If Clarabel falls short, `restate` gives it the same problem in another form, with its judge.
+    If Clarabel falls short, it gets the same problem as `restated`, each form with its own judge.
     The solver's own status serves only to explain why no answer could be judged.
     """
     judged, statuses = [], set()
-    for (stated, its_judge), options in _attempts((problem, judge), restate, solver):
+    for (stated, its_judge), options in _attempts((problem, judge), restated, solver):
         name: Solver = "clarabel" if options["solver"] == cp.CLARABEL else "scs"
         if max_iter is not None:
             options["max_iter" if name == "clarabel" else "max_iters"] = max_iter

@@ -1,7 +1,6 @@
 """Minimise one convex instance with a conic solver, and judge each answer that it gives."""
 
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import cvxpy as cp
@@ -110,21 +109,20 @@ def minimise(instance: Instance, solver: Solver, tol: float, max_iter: int | Non
         return judged(instance, beta, intercept, proof, attempt.solver, tol)
 
     aim = min(tol, _SECOND_ORDER_TOL) if own or instance.penalty.ridge.any() else tol
-    restate = None if own else partial(_restated, instance, tol)
-    return best_attempt(summed, solver, judge, aim, max_iter, restate)[1]
+    restated = () if own else (_restated(instance, tol, whiten) for whiten in (False, True))
+    return best_attempt(summed, solver, judge, aim, max_iter, restated)[1]
 
 
-def _restated(instance: Instance, tol: float) -> Statement[Solution]:
-    linked = linked_model(instance)
-    problem, theta, shift = linked.model
+def _restated(instance: Instance, tol: float, is_whitened: bool) -> Statement[Solution]:
+    linked = linked_model(instance, is_whitened)
 
     def judge(attempt: Attempt) -> tuple[float, Solution]:
-        beta, intercept = linked.coordinates.coefficients(theta.value, shift.value)
+        beta, intercept = linked.coordinates.coefficients(linked.beta.value, linked.intercept.value)
         intercept = _identified(instance, intercept)
         proof = certify_by_formula(instance, beta, intercept, linked.dual_predictor())
         return judged(instance, beta, intercept, proof, attempt.solver, tol)
 
-    return problem, judge
+    return linked.problem, judge
 
 
 def _conic_model(instance: Instance) -> tuple[Model, list[cp.Constraint]]:

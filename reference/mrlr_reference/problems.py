@@ -49,10 +49,9 @@ def model_of(
     X, Y, penalty = instance.X, instance.Y, instance.penalty
     beta = cp.Variable(instance.shape, name="beta")
     intercept = cp.Variable(Y.shape[1], name="intercept")
-    is_multinomial = isinstance(instance.loss, Multinomial)
 
     if instance.objective is not None:
-        y = Y.argmax(axis=1) if is_multinomial else Y
+        y = Y.argmax(axis=1) if isinstance(instance.loss, Multinomial) else Y
         arguments = (*deepcopy((X, y, penalty.sets)), gamma, lam, beta, intercept)
         # Both variables must be in the problem, even if the user's function leaves one out.
         F = instance.objective(*arguments, shapes=[()]) + 0 * cp.sum(beta) + 0 * cp.sum(intercept)
@@ -60,13 +59,19 @@ def model_of(
         z = predictor(instance, beta, intercept) if Z is None else Z
         F = instance.loss.expression(z, Y, instance.row_weights)
         F += penalty.expression(beta, gamma, lam)
+    constraints = constraints_of(instance, beta, intercept)
+    return Model(cp.Problem(cp.Minimize(F), constraints), beta, intercept)
 
-    constraints = penalty.constraints(beta)
+
+def constraints_of(
+    instance: Instance, beta: cp.Expression, intercept: cp.Variable
+) -> list[cp.Constraint]:
+    constraints = instance.penalty.constraints(beta)
     if not instance.fit_intercept:
         constraints.append(intercept == 0)
-    elif is_multinomial and instance.objective is None:
+    elif isinstance(instance.loss, Multinomial) and instance.objective is None:
         constraints.append(cp.sum(intercept) == 0)  # Adding a constant to all changes nothing.
-    return Model(cp.Problem(cp.Minimize(F), constraints), beta, intercept)
+    return constraints
 
 
 def build_problem(
