@@ -209,7 +209,9 @@ def main():
     for seed in range(given.first, given.first + given.count):
         instance = draw(seed)
         with_reference = given.reference_every and seed % given.reference_every == 0
-        verdict = judge(instance, with_reference, given.further)
+        # With dozens of crossing sets, the reference's certificate can take minutes.
+        is_slow = {"crossing sets", "many classes"} <= {*instance.traits}
+        verdict = judge(instance, with_reference and not is_slow, given.further)
         drawn.update([*instance.traits, "all"])
         failed.update([] if verdict.converged else [*instance.traits, "all"])
         by_reference[verdict.reference_converged] += 1

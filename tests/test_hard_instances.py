@@ -72,6 +72,29 @@ def test_the_reference_converges_with_outlying_rows(small, loss):
     assert fit.objective == pytest.approx(expected.objective, rel=1e-6)
 
 
+def test_the_reference_converges_with_collinear_columns_and_a_tiny_gamma():
+    verdict = judge(draw(13), with_reference=True)
+    assert verdict.reference_converged
+    assert_sound(verdict)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_wild_entries_in_collinear_columns(seed):
+    """On these, μ falls before the equations are met, and has to be raised again."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(25, 1)) + 1e-3 * rng.normal(size=(25, 12))
+    X[rng.integers(25, size=3), rng.integers(12, size=3)] = 1e8
+    assert_sound(judge(Instance([], X, np.arange(25) % 5, SETS, 0.002, 0.001), further=300))
+
+
+def test_cross_validation_with_outlying_rows(small):
+    X, y, sets = with_outliers(small[0]), *small[1:]
+    grid = {"gammas": [1e-8, 1e-9], "lams": [1e-9], "cv": 2, "reweight": 0}
+    model = mrlr_cvx.MultiresolutionClassifierCV(sets, **grid).fit(X, y)
+    assert model.converged_
+    assert model.cv_results_["converged"].all()
+
+
 def test_a_path_and_a_classifier_with_outlying_rows(small):
     X, y, sets = with_outliers(small[0], 1e6), *small[1:]
     gammas = mrlr_cvx.gamma_max(X, y, sets, 0.01) * np.geomspace(1, 1e-9, 10)
@@ -123,7 +146,7 @@ def test_newton_steps_are_counted_reported_and_limited(small):
     assert len(seen) == fit.n_iter
     assert_allclose(seen[-1].beta, fit.beta, atol=1e-12)
     with pytest.warns(ConvergenceWarning, match="raise max_iter"):
-        assert mrlr_cvx.solve(*problem, max_iter=fit.n_iter - 15).n_iter == fit.n_iter - 15
+        assert mrlr_cvx.solve(*problem, max_iter=1010).n_iter == 1010  # Ten are Newton's.
 
 
 @pytest.mark.filterwarnings("ignore:.*did not converge")

@@ -129,7 +129,9 @@ class Newton:
             except np.linalg.LinAlgError:
                 return
             solver.n_iter += 1
-            gap = state.products()[0] / max(min(state.objective(), self._ceiling), sys.float_info.min)
+            gap = state.products()[0] / max(
+                min(state.objective(), self._ceiling), sys.float_info.min
+            )
             if solver.callback is not None:
                 solver.report(self._gamma, state.point, state.step, gap)
             yield gap
