@@ -115,7 +115,7 @@ class MultinomialDual(LossDual):
         return replace(self, R=R, P=P, slack=self.slack + step * self._slack_change(change, mu))
 
     def _central_slack(self, P: Floats, mu: float) -> Floats:
-        return mu / (self.weights[:, None] * P)
+        return np.asarray(mu / (self.weights[:, None] * P))
 
     def _slack_change(self, change: Floats, mu: float) -> Floats:
         """From (p + Δp) slack + p Δslack = μ / w"""

@@ -73,8 +73,7 @@ class Certifier:
         gap = math.inf
         if evaluation.dual_value and conjugates:
             excess = objective - max(evaluation.dual_value(s) - value for s, value in conjugates)
-            if not slack:  # The slack of float32 dwarfs what float64 can hide.
-                excess = max(excess, 0) + rounding_allowance(loss, evaluation, point, in_intercept)
+            excess = max(excess, 0.0) + rounding_allowance(loss, evaluation, point, in_intercept)
             gap = 0.0 if excess <= 0 else excess / objective if objective else math.inf
 
         may_move = scores > gamma

@@ -13,6 +13,8 @@ from mrlr_cvx.losses.base import DataLoss, Evaluation
 from mrlr_cvx.solver.point import Point
 
 EPSILON = sys.float_info.epsilon
+# A larger slope is not float64's rounding, and the certifier has allowed for it in another way.
+_BALANCED = 1e-13
 
 
 def rounding_allowance(
@@ -24,4 +26,5 @@ def rounding_allowance(
     """
     size = math.sqrt(np.vdot(point.rows, point.rows)) + math.sqrt(point.rows.shape[1])
     in_loss = loss.rounding_floor + size * math.sqrt(2.0 * abs(evaluation.value))
-    return EPSILON * in_loss + intercept_slope * math.sqrt(point.rows[-1] @ point.rows[-1])
+    intercept = point.rows[-1]
+    return EPSILON * in_loss + min(intercept_slope, _BALANCED) * math.sqrt(intercept @ intercept)
