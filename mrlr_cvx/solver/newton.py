@@ -13,7 +13,7 @@ from mrlr_cvx.solver.interior_point import InteriorPoint
 from mrlr_cvx.solver.problem import Problem
 from mrlr_cvx.solver.working_set import WorkingSetSolver
 
-_MOST_STEPS, _MOST_SETTLING_STEPS = 150, 8
+_MOST_STEPS, _MOST_SETTLING_STEPS = 250, 8
 # Relative gaps: at which to look for missing features, and to read the pattern.
 _ROUGH, _LOOSEST_PATTERN = 1e-3, 1e-8
 # The pattern is read from two points whose gaps are at least this far apart.
