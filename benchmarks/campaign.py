@@ -1,6 +1,6 @@
 """Seeded hard instances: how many converge, and whether any gap is below the true excess.
 
-    python benchmarks/campaign.py 100000 [--first 0] [--reference-every 500] [--further 300]
+    python benchmarks/campaign.py 100000 [--first 0] [--reference-every 500]
 
 A seed gives one instance, so `draw(seed)` brings back any that the report names. The true excess
 is taken over the best point known: the fit continued for further gradients, or the reference's.
@@ -22,7 +22,7 @@ from scipy import sparse
 
 import mrlr_cvx
 
-TOL, TIGHT_TOL = 1e-6, 1e-10
+TOL = 1e-6
 # What rounding coefficients to float64 may cost, as a share of the objective.
 ROUNDING = 1e-13
 TRAITS = (
@@ -177,13 +177,13 @@ def _objective(stated, beta, intercept):
     return stated.row_weights @ losses + penalty.value(beta, stated.gamma, stated.lam)
 
 
-def judge(instance, with_reference=False, further=3000):
+def judge(instance, with_reference=False, further=3000, further_tol=1e-10):
     args, options = instance.args, instance.options
     stated = make_instance(*args, **options)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*did not converge")
         fit = mrlr_cvx.solve(*args, **options, tol=TOL)
-        tight = mrlr_cvx.solve(*args, **options, tol=TIGHT_TOL, max_iter=further, warm_start=fit)
+        tight = mrlr_cvx.solve(*args, **options, tol=further_tol, max_iter=further, warm_start=fit)
         conic = mrlr_reference.solve(*args, **options, max_iter=200) if with_reference else None
     value, *others = (_objective(stated, f.beta, f.intercept) for f in (fit, tight, conic) if f)
     start = _objective(stated, np.zeros(stated.shape), stated.null_model[0])
@@ -202,6 +202,7 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--reference-every", type=int, default=500, help="0 for never")
     parser.add_argument("--further", type=int, default=300, help="gradients to continue a fit for")
+    parser.add_argument("--further-tol", type=float, default=1e-10, help="the gap to continue to")
     given = parser.parse_args()
     drawn, failed, by_reference = Counter(), Counter(), Counter()
     seeds = {"Not converged": [], "Gap below the true excess": [], "Worse than the start": []}
@@ -211,7 +212,7 @@ def main():
         with_reference = given.reference_every and seed % given.reference_every == 0
         # With dozens of crossing sets, the reference's certificate can take minutes.
         is_slow = {"crossing sets", "many classes"} <= {*instance.traits}
-        verdict = judge(instance, with_reference and not is_slow, given.further)
+        verdict = judge(instance, with_reference and not is_slow, given.further, given.further_tol)
         drawn.update([*instance.traits, "all"])
         failed.update([] if verdict.converged else [*instance.traits, "all"])
         by_reference[verdict.reference_converged] += 1
