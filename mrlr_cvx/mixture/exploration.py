@@ -23,6 +23,7 @@ from mrlr_cvx.mixture.state import State
 from mrlr_cvx.parallel import Stream
 
 _N_FINISHED, _N_WITH_HEAVY_TAILS = 3, 2
+_REAL_GAIN = 10.0  # In the criterion. A mixture that gains less would give the same starts again.
 
 
 def _best_first(pilots: Sequence[Pilot]) -> list[int]:
@@ -50,6 +51,7 @@ class Exploration:
         self.coarse: dict[int, Pilot] = {}
         self.best: dict[int, Pilot] = {}
         self.log: list[dict[str, Any]] = []
+        self._used: dict[tuple[int, int], tuple[bool, float]] = {}
         noises = dict.fromkeys([setting.noise.cautious, setting.noise.lightest])
         self._try([("empty", one_component(setting.data, noise)) for noise in noises])
 
@@ -58,8 +60,9 @@ class Exploration:
         for count in range(known + 1, most + 1):
             self._grow(count)
         # A finer mixture can show what a coarser one missed, and then that can be split afresh.
-        improved = [count for count in range(most - 1, 1, -1) if self._shrink(count)]
-        for count in range(min(improved, default=most) + 1, most + 1):
+        for count in range(most - 1, 1, -1):
+            self._shrink(count)
+        for count in range(3, most + 1):
             self._grow(count)
 
     def nest(self, n_groups: int, count: int) -> None:
@@ -81,17 +84,30 @@ class Exploration:
         kind, state = mirror_split(self._setting.data, self.coarse[coarser].state, count - coarser)
         return kind, self._pooling(state, coarser == 1 or state.noises[0].pooled)
 
+    def _take(self, source: int, count: int) -> bool:
+        """Whether `coarse[source]` has new starts for `count`. If so, they now count as tried."""
+        (collapsed, score), used = self.coarse[source].rank, self._used.get((source, count))
+        if is_new := used is None or (collapsed, score + _REAL_GAIN) < used:
+            self._used[source, count] = collapsed, score
+        return is_new
+
     def _grow(self, count: int) -> None:
         data = self._setting.data
-        starts = [self._mirror(count - size, count) for size in range(1, count // 2 + 1)]
-        base = self._pooling(self.coarse[count - 1].state, False)
-        starts += of_wild_rows(data, base) + splits(data, base, self._n_starts, self._rng)
-        self._try(starts + [("hint", hint) for hint in self._hints if len(hint.intercept) == count])
+        sources = [count - size for size in range(1, count // 2 + 1) if size in (1, 2, count // 2)]
+        sources = [source for source in sources if self._take(source, count)]
+        starts = [self._mirror(source, count) for source in sources]
+        if count - 1 in sources:
+            base = self._pooling(self.coarse[count - 1].state, False)
+            starts += of_wild_rows(data, base) + splits(data, base, self._n_starts, self._rng)
+        if count not in self.best:
+            starts += [("hint", hint) for hint in self._hints if len(hint.intercept) == count]
+        if starts:
+            self._try(starts)
 
-    def _shrink(self, count: int) -> bool:
-        before = self.coarse[count].support_score
-        self._try(merges(self._setting.data, self.coarse[count + 1].state, min(2, self._n_starts)))
-        return self.coarse[count].support_score < before - 10.0
+    def _shrink(self, count: int) -> None:
+        if self._take(count + 1, count):
+            finer = self.coarse[count + 1].state
+            self._try(merges(self._setting.data, finer, min(2, self._n_starts)))
 
     def _explore(self, states: list[State], schedule: Schedule, light_tails: bool) -> list[Pilot]:
         tasks = [(state, schedule, light_tails) for state in states]
