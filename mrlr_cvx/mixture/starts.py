@@ -10,6 +10,7 @@ from functools import partial
 from itertools import combinations, cycle, islice
 
 import numpy as np
+from scipy.spatial.distance import pdist
 
 from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.mixture.directions import EXPLAINED, mirror_directions, spectral_directions
@@ -21,7 +22,7 @@ from mrlr_cvx.mixture.step import Data
 
 Start = tuple[str, State]
 
-_SPARSITIES = (6, 14, 3)
+_USUAL_SPARSITY, _WIDE_SPARSITY, _NARROW_SPARSITY = 6, 14, 3
 _TWINS_VARIANCE_RATIO = 2.0
 _NEW_VARIABLES = 4
 
@@ -58,7 +59,8 @@ def _split(
 
 def _split_along(data: Data, state: State, k: int, direction: Floats, shift: float = 0.0) -> State:
     direction = direction * (data.design.sd > 0)
-    spread = np.hypot(np.std(data.X @ direction), shift)
+    used = np.flatnonzero(direction)
+    spread = np.hypot(np.std(data.X[:, used] @ direction[used]), shift)
     scale = np.sqrt(EXPLAINED * state.variances[k]) / spread if spread > 1e-6 else 0.0
     return _split(state, k, scale * direction, scale * shift, (1 - EXPLAINED, 1 - EXPLAINED))
 
@@ -83,21 +85,22 @@ def mirror_split(data: Data, state: State, count: int) -> Start:
     return "mirror", state
 
 
-def _splits_of(data: Data, state: State, k: int, rng: np.random.Generator) -> Iterator[Start]:
+def _splits_of(
+    data: Data, state: State, k: int, evidence: tuple[Floats, Floats], rng: np.random.Generator
+) -> Iterator[Start]:
     """Ever more ways to split component k, the most promising first."""
-    evidence, along = (
-        [rows[k] for rows in _evidence(data, state)],
-        partial(_split_along, data, state, k),
-    )
-    first, *others = (spectral_directions(data.X, evidence[0], evidence[1], s) for s in _SPARSITIES)
+    along = partial(_split_along, data, state, k)
+    spectral = partial(spectral_directions, data.X, evidence[0][k], evidence[1][k])
+    first = spectral(_USUAL_SPARSITY)
     yield "spectral", along(first[0])
     yield "intercept", along(np.zeros(data.n_features), 1.0)
     if state.coef[:, k].any():
         yield "effect size", along(state.coef[:, k])
-    yield "spectral", along(others[0][0])
+    wide = spectral(_WIDE_SPARSITY)
+    yield "spectral", along(wide[0])
     yield "variance", _split(state, k, 0.0, 0.0, (0.2, 1.8))
     suspects = np.flatnonzero(first[:2].any(axis=0) | state.coef.any(axis=1))
-    spare = [*first[1:3], others[1][0], *others[0][1:3]]
+    spare = [*first[1:3], spectral(_NARROW_SPARSITY)[0], *wide[1:3]]
     while True:
         if spare:
             yield "spectral", along(spare.pop(0))
@@ -108,7 +111,8 @@ def _splits_of(data: Data, state: State, k: int, rng: np.random.Generator) -> It
 
 def splits(data: Data, state: State, count: int, rng: np.random.Generator) -> list[Start]:
     """`count` starts with one more component, taking the components in turn, widest first."""
-    sources = [_splits_of(data, state, k, rng) for k in _widest_first(state)]
+    evidence = _evidence(data, state)
+    sources = [_splits_of(data, state, k, evidence, rng) for k in _widest_first(state)]
     return [next(source) for source in islice(cycle(sources), count)]
 
 
@@ -135,19 +139,22 @@ def of_wild_rows(data: Data, state: State) -> list[Start]:
 
 def merges(data: Data, state: State, count: int) -> list[Start]:
     """Starts with one component fewer, merging the pairs whose lines are nearest."""
-    residuals, candidates = state.residuals(data.X, data.y), []
-    for pair in map(list, combinations(range(len(state.intercept)), 2)):
+    distances = pdist(state.residuals(data.X, data.y), "sqeuclidean") / data.n_rows
+    pairs = np.column_stack(np.triu_indices(len(state.intercept), 1))
+    costs = distances / (1 / state.proportions[pairs]).sum(axis=1)  # Ward's.
+    starts = []
+    for index in np.argsort(costs, kind="stable")[:count]:
+        pair = pairs[index]
         new = _subset(state, [k for k in range(len(state.intercept)) if k != pair[1]])
         total = state.proportions[pair].sum()
-        shares, k = state.proportions[pair] / total, pair[0]
-        between = shares.prod() * np.mean((residuals[pair[0]] - residuals[pair[1]]) ** 2)
+        shares, k, between = state.proportions[pair] / total, pair[0], costs[index] / total
         new.coef[:, k], new.intercept[k] = (
             state.coef[:, pair] @ shares,
             state.intercept[pair] @ shares,
         )
         new.proportions[k], new.variances[k] = total, state.variances[pair] @ shares + between
-        candidates.append((total * between, new))
-    return [("merge", new) for _, new in sorted(candidates, key=lambda item: item[0])[:count]]
+        starts.append(("merge", new))
+    return starts
 
 
 def differ_in_variance(state: State, pair: list[int]) -> bool:
