@@ -8,7 +8,17 @@ from mrlr_cvx.arrays import Floats, Indices
 EXPLAINED = 0.6
 _SPECTRAL_SEEDS, _POWER_STEPS = 24, 8
 _MIRROR_SIZES, _MIRROR_STEP = (3, 4, 6, 8, 8, 8, 8, 8), 2.0
+_LEAST_RESPONSIBILITY = 0.03  # As a share of the largest.
 _PAIRED_COLUMNS, _PAIRS_TIMES_ROWS = 200, 100_000
+
+
+def _own_rows(X: Floats, residuals: Floats, responsibilities: Floats) -> list[Floats]:
+    """All three in float32, without the rows that belong to other components."""
+    shares = np.atleast_2d(responsibilities).sum(axis=0)
+    rows = np.flatnonzero(shares >= _LEAST_RESPONSIBILITY * shares.max())
+    by_row = (X.T, residuals.clip(-6, 6), responsibilities + 1e-30)
+    columns, *others = (values.astype(np.float32).take(rows, axis=-1) for values in by_row)
+    return [columns.T, *others]
 
 
 def _contrast(residuals: Floats, responsibilities: Floats) -> Floats:
@@ -25,10 +35,11 @@ def spectral_directions(
 
     For normal rows with covariance Σ, the mean of M is proportional to ΣδδᵀΣ.
     """
+    X, residuals, responsibilities = _own_rows(X, residuals, responsibilities)
     contrast = _contrast(residuals, responsibilities)
     diagonal = np.einsum("i,ij,ij->j", contrast, X, X)
     seeds = np.argsort(-diagonal)[:_SPECTRAL_SEEDS]
-    V = np.zeros((X.shape[1], len(seeds)))
+    V = np.zeros((X.shape[1], len(seeds)), np.float32)
     V[seeds, range(len(seeds))] = 1.0
     dropped = max(0, X.shape[1] - sparsity)
     for _ in range(_POWER_STEPS):
@@ -36,14 +47,14 @@ def spectral_directions(
         # The shift favours positive eigenvalues over negative ones of the same size.
         V = X.T @ (contrast[:, None] * (X[:, used] @ V[used])) + 0.5 * abs(diagonal.max()) * V
         np.put_along_axis(V, np.abs(V).argpartition(dropped, axis=0)[:dropped], 0.0, axis=0)
-        V /= np.maximum(np.linalg.norm(V, axis=0), 1e-300)
+        V /= np.maximum(np.linalg.norm(V, axis=0), 1e-30)
     squares = (X @ V) ** 2
-    strength = contrast @ squares / np.maximum(squares.mean(axis=0), 1e-300)
+    strength = contrast @ squares / np.maximum(squares.mean(axis=0), 1e-30)
     distinct: list[int] = []
     for index in np.argsort(-strength):
         if all(abs(V[:, index] @ V[:, other]) < 0.7 for other in distinct):
             distinct.append(index)
-    return V[:, distinct].T
+    return V[:, distinct].T.astype(np.float64)
 
 
 def mirror_directions(X: Floats, residuals: Floats, responsibilities: Floats) -> Floats:
@@ -52,9 +63,11 @@ def mirror_directions(X: Floats, residuals: Floats, responsibilities: Floats) ->
     It climbs the likelihood of the split model from many pairs of variables, keeping a few more
     variables at each step. Pooling the components finds weak effects that none shows alone.
     """
-    X, contrast = X.astype(np.float32), _contrast(residuals, responsibilities)
-    pairs, signs = _promising_pairs(X, contrast.astype(np.float32))
-    u, r = (np.asarray(a[:, None], np.float32) for a in (residuals.clip(-6, 6), responsibilities))
+    # With more rows or more components the right pairs stand out more, and each climb costs more.
+    n_pairs = 2 * np.clip(_PAIRS_TIMES_ROWS // len(X), 24, 400) // max(len(residuals), 2)
+    X, residuals, responsibilities = _own_rows(X, residuals, responsibilities)
+    pairs, signs = _promising_pairs(X, _contrast(residuals, responsibilities), max(n_pairs, 1))
+    u, r = residuals[:, None], responsibilities[:, None]
     batch = max(2, min(X.shape) // (6 * len(residuals)))  # Its arrays stay smaller than X.
     found = [
         _climb(X, u, r, pairs[start : start + batch], signs[:, start : start + batch])
@@ -63,7 +76,7 @@ def mirror_directions(X: Floats, residuals: Floats, responsibilities: Floats) ->
     return max(found, key=lambda pair: pair[0])[1].astype(np.float64)
 
 
-def _promising_pairs(X: Floats, contrast: Floats) -> tuple[Indices, Floats]:
+def _promising_pairs(X: Floats, contrast: Floats, count: int) -> tuple[Indices, Floats]:
     """The pairs (j, k), and each component's sign s, with the largest sum of δᵀMδ at eⱼ + s eₖ."""
     diagonal = np.einsum("i,ij,ij->j", contrast.sum(axis=0), X, X)
     columns = np.argsort(-diagonal)[:_PAIRED_COLUMNS]
@@ -71,8 +84,7 @@ def _promising_pairs(X: Floats, contrast: Floats) -> tuple[Indices, Floats]:
     M = np.array([kept.T @ (row[:, None] * kept) for row in contrast])
     j, k = np.triu_indices(len(columns), min(1, len(columns) - 1))
     strength = diagonal[columns[j]] + diagonal[columns[k]] + 2 * np.abs(M[:, j, k]).sum(axis=0)
-    # With more rows the right pairs stand out more, and each climb costs more.
-    best = np.argsort(-strength)[: np.clip(_PAIRS_TIMES_ROWS // len(X), 24, 400)]
+    best = np.argsort(-strength)[:count]
     j, k = j[best], k[best]
     return np.column_stack([columns[j], columns[k]]), np.where(M[:, j, k] < 0, -1.0, 1.0)
 
