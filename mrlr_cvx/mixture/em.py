@@ -1,5 +1,6 @@
 """EM for the penalised likelihood. Every step maximises a minorant, so none makes it worse."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -103,10 +104,12 @@ class EM:
         coef[features] = np.hstack(mixture.snap(found.tiers, convex.parents))
         return coef, found.intercept
 
-    def converge(self, tol: float, max_iter: int) -> None:
+    def converge(
+        self, tol: float, max_iter: int, is_hopeless: Callable[[State], bool] = lambda state: False
+    ) -> None:
         """Take two steps, then a leap and a third step, which are undone if they lose."""
         longest = _LEAP_GROWTH
-        while self.n_iter < max_iter and self.stationarity() > tol:
+        while self.n_iter < max_iter and not is_hopeless(self.state) and self.stationarity() > tol:
             path = [self.state]
             for _ in range(min(2, max_iter - self.n_iter)):
                 self.step()

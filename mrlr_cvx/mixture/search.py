@@ -51,6 +51,9 @@ class Plan:
 class MixtureSearch:
     """`em` is the finished run. `evidence`, `starts` and `tuning` say what was tried."""
 
+    em: EM
+    collapsed: bool
+
     def __init__(
         self, setting: Setting, plan: Plan, rng: np.random.Generator, stream: Stream
     ) -> None:
@@ -71,6 +74,12 @@ class MixtureSearch:
         may_pool = setting.noise.variances == "auto" and start.pooled().noises != start.noises
         if self.collapsed and may_pool:  # With one variance, no component can close in on few rows.
             self._tune_and_finish(start.pooled())
+        if self.collapsed:  # Such runs are the slowest, so each was stopped where it collapsed.
+            self.em.converge(plan.tol, plan.max_iter)
+            self.collapsed = self._is_collapsed(self.em.state)
+
+    def _is_collapsed(self, state: State) -> bool:
+        return is_collapsed(state, self._whole.data.n_rows)
 
     def _level(self, count: int, finest: int) -> State:
         best, options = self._exploration.best[count].state, self._plan.penalty
@@ -132,10 +141,10 @@ class MixtureSearch:
             if runs and min(runs)[:2] <= (collapsed, score + _NEGLIGIBLE):
                 break
             em = EM(self._whole, self._on_all_rows(state), penalty)
-            em.converge(plan.tol, plan.max_iter)
+            em.converge(plan.tol, plan.max_iter, self._is_collapsed)
             # As it converges, a fit can still collapse or lose variables.
             score = score if plan.held_out else self._score(em.state, penalty)
-            runs.append((is_collapsed(em.state, self._whole.data.n_rows), score, index, em))
+            runs.append((self._is_collapsed(em.state), score, index, em))
         self.collapsed, _, chosen, self.em = min(runs)
         self.tuning["chosen"] = self.tuning.index == chosen
 
