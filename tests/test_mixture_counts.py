@@ -151,3 +151,12 @@ def test_the_gradient_of_the_flexible_noise():
     point = rng.uniform(0.1, 0.6, 5 + 2 + 12)
     expected = approx_fprime(point, lambda point: likelihood(point)[0])
     assert_allclose(likelihood(point)[1], expected, atol=1e-5)
+
+
+def test_a_count_on_the_way_to_those_given_gets_fewer_starts():
+    rng, slopes = np.random.default_rng(0), np.arange(-5, 6, 2)
+    X = rng.normal(size=(300, 1))
+    model = quick((6,)).fit(X, rng.normal(rng.choice(slopes, 300) * X[:, 0], 0.2))
+    assert_allclose(np.sort(model.coef_[0][:, 0]), slopes, atol=0.1)
+    tried = model.starts_["n_components"].value_counts()
+    assert tried[5] < tried[6]

@@ -1,6 +1,7 @@
 """Good mixtures of one level, with 1, 2, 3, … components, each grown from the one before."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +24,7 @@ from mrlr_cvx.mixture.state import State
 from mrlr_cvx.parallel import Stream
 
 _N_FINISHED, _N_WITH_HEAVY_TAILS = 3, 2
+_EFFORT_IN_PASSING = 1 / 3
 _REAL_GAIN = 10.0  # In the criterion. A mixture that gains less would give the same starts again.
 
 
@@ -36,6 +38,8 @@ class Exploration:
     `coarse[K]` is the best with light tails. With too few components, heavy tails fit some of the
     subgroups closely and leave the rest to the tails. Light ones have to merge them into groups,
     as a coarse level and the next split both need. `hints` are further starts.
+
+    The counts in `passing` get fewer starts, since a larger count can find what they miss.
     """
 
     def __init__(
@@ -45,9 +49,10 @@ class Exploration:
         rng: np.random.Generator,
         stream: Stream,
         hints: Sequence[State] = (),
+        passing: Container[int] = (),
     ) -> None:
         self._setting, self._n_starts, self._rng, self._stream = setting, n_starts, rng, stream
-        self._hints = hints
+        self._hints, self._passing = hints, passing
         self.coarse: dict[int, Pilot] = {}
         self.best: dict[int, Pilot] = {}
         self.log: list[dict[str, Any]] = []
@@ -91,6 +96,9 @@ class Exploration:
             self._used[source, count] = collapsed, score
         return is_new
 
+    def _effort(self, count: int, usual: int) -> int:
+        return math.ceil(usual * _EFFORT_IN_PASSING) if count in self._passing else usual
+
     def _grow(self, count: int) -> None:
         data = self._setting.data
         sources = [count - size for size in range(1, count // 2 + 1) if size in (1, 2, count // 2)]
@@ -98,7 +106,8 @@ class Exploration:
         starts = [self._mirror(source, count) for source in sources]
         if count - 1 in sources:
             base = self._pooling(self.coarse[count - 1].state, False)
-            starts += of_wild_rows(data, base) + splits(data, base, self._n_starts, self._rng)
+            n_splits = self._effort(count, self._n_starts)
+            starts += of_wild_rows(data, base) + splits(data, base, n_splits, self._rng)
         if count not in self.best:
             starts += [("hint", hint) for hint in self._hints if len(hint.intercept) == count]
         if starts:
@@ -123,7 +132,7 @@ class Exploration:
         count, lightest = len(starts[0][1].intercept), self._setting.noise.lightest.dof
         states = [replace(s, noises=(s.noises[0]._replace(dof=lightest),)) for _, s in starts]
         pilots = self._explore(states, TRIAL, light_tails=True)
-        chosen = _best_first(pilots)[:_N_FINISHED]
+        chosen = _best_first(pilots)[: self._effort(count, _N_FINISHED)]
         self._finish(pilots, chosen, light_tails=True)
         known = [self.coarse[count]] if count in self.coarse else []
         self.coarse[count] = min([*known, *pilots], key=lambda pilot: pilot.rank)
@@ -132,7 +141,7 @@ class Exploration:
             pilots = list(self._stream(judged, self._setting, [(pilot.state,) for pilot in pilots]))
             heavy = [
                 index
-                for index in _best_first(pilots)[:_N_WITH_HEAVY_TAILS]
+                for index in _best_first(pilots)[: self._effort(count, _N_WITH_HEAVY_TAILS)]
                 if pilots[index].state.noises[0].dof < lightest
             ]
             self._finish(pilots, heavy, light_tails=False)

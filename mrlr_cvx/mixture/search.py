@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -47,6 +48,12 @@ class Plan:
     max_iter: int
     hints: Sequence[State] = ()
 
+    @property
+    def passing(self) -> set[int]:
+        """The counts that only lead to those asked for, beyond the cheap first few."""
+        asked = set(chain.from_iterable(self.n_components or []))
+        return set(range(_FIRST_TRIED + 1, max(asked, default=0))) - asked
+
 
 class MixtureSearch:
     """`em` is the finished run. `evidence`, `starts` and `tuning` say what was tried."""
@@ -66,7 +73,9 @@ class MixtureSearch:
             self._part = replace(setting, data=data.rows(~self._test))
 
         self.evidence: dict[int, Evidence] = {}
-        self._exploration = Exploration(self._part, plan.n_starts, rng, stream, plan.hints)
+        self._exploration = Exploration(
+            self._part, plan.n_starts, rng, stream, plan.hints, plan.passing
+        )
         counts = self._choose_counts()
         self.starts = pd.DataFrame(self._exploration.log)
         start = join([self._level(count, counts[-1]) for count in counts], plan.penalty.grouped)
@@ -105,7 +114,7 @@ class MixtureSearch:
         self._weigh()
         if plan.penalty.tie_lam == 0:
             return
-        for count in range(max(known + 1, 3), most + 1):
+        for count in sorted(set(range(max(known + 1, 3), most + 1)) - plan.passing):
             allowed = plan.n_components[0] if plan.n_components else range(count)
             n_groups = likeliest_groups([k for k in allowed if 1 < k < count], coarse)
             if n_groups and self.evidence[n_groups].criterion < self.evidence[1].criterion:
