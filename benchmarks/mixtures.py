@@ -1,4 +1,4 @@
-"""The nested mixture beside flexmix, its memory, and its fit to two real data sets."""
+"""The nested mixture beside flexmix, its memory, its growth, and its fit to two real data sets."""
 
 import argparse
 import os
@@ -6,10 +6,12 @@ import subprocess
 import tempfile
 import time
 import tracemalloc
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from mixture_accuracy import share_of_true_ari
 from scipy.stats import norm
 from sklearn.linear_model import LassoCV
 from sklearn.metrics import adjusted_rand_score
@@ -19,10 +21,11 @@ from threadpoolctl import threadpool_limits
 
 from mrlr_cvx import NestedMixtureRegression
 from mrlr_cvx.mixture import simulate
+from mrlr_cvx.mixture.simulation import Design
 
 
-def fit(drawn):
-    return NestedMixtureRegression((2, 4), verbose=False).fit(drawn.X, drawn.y)
+def fit(drawn, counts=(2, 4)):
+    return NestedMixtureRegression(counts, verbose=False).fit(drawn.X, drawn.y)
 
 
 def beside_flexmix(rscript):
@@ -56,6 +59,33 @@ def memory():
         tracemalloc.stop()
 
 
+def even_design(n_groups, n_each, n_rows):
+    """Equal shares. Neighbouring groups differ by 2 in a strong effect, as in the stated design."""
+    parents = np.repeat(range(n_groups), n_each)
+    return Design(
+        n_rows,
+        shares=(1 / len(parents),) * len(parents),
+        parents=tuple(parents),
+        strong=tuple(range(n_groups - 1, -n_groups, -2)),
+        weak=0.5 * (n_each - 1) ** 0.5,
+    )
+
+
+def growth(seeds, n_rows):
+    """Four components, then twelve in as many rows and in three times as many."""
+    twelves = [(*layout, n) for n in (n_rows, 3 * n_rows) for layout in [(3, 4), (4, 3), (6, 2)]]
+    rows = []
+    for seed in seeds:
+        for n_groups, n_each, n in [(2, 2, n_rows), *twelves]:
+            drawn, start = simulate(even_design(n_groups, n_each, n), seed), time.process_time()
+            model = fit(drawn, (n_groups, n_groups * n_each))
+            seconds = time.process_time() - start
+            rows.append((n, f"{n_groups} x {n_each}", seconds, share_of_true_ari(model, drawn)))
+    table = pd.DataFrame(rows, columns=["rows", "layout", "CPU seconds", "share of true ARI"])
+    table = table.groupby(["rows", "layout"]).mean()
+    print(table.assign(ratio=table["CPU seconds"] / table["CPU seconds"].iloc[0]).round(2))
+
+
 def real_data(folder):
     for name, response, counts in [("tone", "tuned", [(2,)]), ("ccle", "y", [(2,), (2, 4)])]:
         X = pd.read_csv(folder / f"{name}.csv")
@@ -81,10 +111,15 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--flexmix", help="an Rscript that has flexmix and glmnet")
     parser.add_argument("--data", type=Path, help="the folder of tone.csv and ccle.csv")
+    parser.add_argument("--growth", type=int, nargs="+", metavar="SEED", help="4 against 12")
+    parser.add_argument("--rows", type=int, default=800, help="for the four components of --growth")
     arguments = parser.parse_args()
     threadpool_limits(1)
     fit(simulate(random_state=99))  # Loads the compiled kernels.
     memory()
+    if arguments.growth:
+        warnings.filterwarnings("ignore", "The data prefer fewer")
+        growth(arguments.growth, arguments.rows)
     if arguments.data:
         real_data(arguments.data)
     if arguments.flexmix:
