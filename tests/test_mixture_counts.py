@@ -12,19 +12,21 @@ from mrlr_cvx.mixture.em import Setting
 from mrlr_cvx.mixture.noise import Noise
 from mrlr_cvx.mixture.one_regression import KINDS, simulate_one_regression
 from mrlr_cvx.mixture.rival import FlexibleLikelihood
-from mrlr_cvx.mixture.rows import without_copies
+from mrlr_cvx.mixture.rows import limits_of, without_copies
 from mrlr_cvx.mixture.spread import Curve
 from mrlr_cvx.mixture.starts import mirror_split, one_component
 from mrlr_cvx.mixture.step import Data
 
 prefers_fewer = pytest.mark.filterwarnings("ignore:The data prefer fewer")
+CLIPPED = ("ceiling", "floor", "both-limits", "rating")
+CURVED = ("square", "wave", "product", "saturating", "exponential")
 
 
 def quick(*arguments, **options):
     return NestedMixtureRegression(*arguments, n_starts=5, **options)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in CLIPPED + CURVED])
 def test_one_regression_stays_one(kind):
     X, y, coef = simulate_one_regression(kind, 600, 6, 2, random_state=0)
     model = quick().fit(X, y)
@@ -33,9 +35,38 @@ def test_one_regression_stays_one(kind):
     assert model.evidence_["preferred"].to_dict() == {1: True, 2: False, 3: False, 4: False}
     assert model.n_copies_ == (1200 if kind == "thrice" else 0)
     assert ("noise varies with" in model.evidence_["remarks"][1]) == kind.startswith("sd-")
+    assert "curved" not in model.evidence_["remarks"][1]
     proof = model.certify(X, y)
     assert proof.objective == pytest.approx(model.objective_, abs=1e-10)
     assert proof.residual <= 1e-6
+
+
+@pytest.mark.parametrize("kind", ["ceiling", "both-limits", "product", "saturating"])
+def test_a_limit_or_a_curve_is_named_and_is_no_group(kind):
+    model = quick().fit(*simulate_one_regression(kind, 250, 3, 2, random_state=0)[:2])
+    assert model.n_components_ == (1, 1)
+    assert ("y is curved" if kind in CURVED else "ceiling") in model.evidence_["remarks"][1]
+
+
+def test_bends_that_only_gain_together_are_no_groups():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 3))
+    model = quick().fit(X, rng.normal((X[:, 0] + X[:, 1]) ** 2, 0.5))
+    assert model.n_components_ == (1, 1)
+
+
+def test_groups_are_found_in_a_clipped_response():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 3))
+    y = rng.normal(rng.choice([-2, 2], 300) * X[:, 0], 0.4).clip(-2, 2)
+    assert quick().fit(X, y).n_components_ == (2, 2)
+
+
+def test_a_limit_is_an_extreme_that_several_rows_have():
+    y = np.array([*np.linspace(0, 1, 40), 1, 1, 999])
+    assert_array_equal(limits_of(y), y == 1)
+    assert_array_equal(limits_of(-y), -1.0 * (y == 1))
+    assert not limits_of(np.repeat([1.0, 2, 3, 4, 5], [5, 20, 50, 20, 5])).any()
 
 
 def test_wide_noise_has_no_groups_and_no_variables():
@@ -142,13 +173,14 @@ def test_rows_that_are_equal_by_chance_are_no_copies():
     assert_array_equal(without_copies(X[rows], y[rows]), range(301))
 
 
-def test_the_gradient_of_the_flexible_noise():
+@pytest.mark.parametrize("limit", [np.inf, 1.0])
+def test_the_gradient_of_the_flexible_noise(limit):
     rng = np.random.default_rng(0)
-    data = Data(rng.normal(size=(80, 2)), rng.normal(size=80))
+    data = Data(rng.normal(size=(80, 2)), rng.normal(size=80).clip(-limit, limit))
     state = mirror_split(data, one_component(data, Noise(wild_share=0.01)), 1)[1]
     likelihood = FlexibleLikelihood(Setting(data, 1e-4), state, state.residuals(data.X, data.y))
     likelihood.curves = [Curve(0, data.X[:, 0], shape) for shape in ("line", "vee", "bowl", "step")]
-    point = rng.uniform(0.1, 0.6, 5 + 2 + 12)
+    point = rng.uniform(0.1, 0.6, 6 + 2 + 12)
     expected = approx_fprime(point, lambda point: likelihood(point)[0])
     assert_allclose(likelihood(point)[1], expected, atol=1e-5)
 

@@ -27,7 +27,7 @@ class Evidence(NamedTuple):
     pilot: Pilot
     criterion: float  # Lower is better.
     has_strays: bool
-    drivers: list[int]  # The columns that the noise's spread depends on.
+    rival: Rival
 
     @property
     def counts(self) -> bool:
@@ -41,16 +41,14 @@ class HeldOut(NamedTuple):
 
 def weigh(setting: Setting, pilot: Pilot, held_out: HeldOut | None) -> Evidence:
     data, state = setting.data, pilot.state
-    posterior, rival, has_strays = posterior_of(state, data), Rival(0.0, []), False
+    posterior, rival, has_strays = posterior_of(state, data), Rival(0.0, [], []), False
     if setting.noise.is_robust:
         rival = best_rival(setting, state, posterior)
         sizes = np.bincount(state.regression_of, posterior.responsibilities @ is_tame(data.y))
         has_strays = bool(sizes[state.regression_of].min() < _LEAST_SHARE * data.n_rows)
     margin = _MARGIN * (state.n_regressions - 1)
     score, n_rows = held_out or (pilot.count_score, data.n_rows)
-    return Evidence(
-        pilot, score - rival.gain * n_rows / data.n_rows + margin, has_strays, rival.drivers
-    )
+    return Evidence(pilot, score - rival.gain * n_rows / data.n_rows + margin, has_strays, rival)
 
 
 def scores_of_counts(evidence: Mapping[int, Evidence]) -> dict[int, float]:

@@ -128,13 +128,14 @@ def shrinkage_credit(state: State, penalty: Penalty, n_rows: int) -> float:
     return float((lost * beyond_one).sum() * math.log(n_rows))
 
 
-def least_dof(state: State, n_rows: int) -> float:
+def least_dof(state: State, data: Data) -> float:
     """The heaviest tails that a mixture of one level can afford.
 
-    Its lines can pass through as many rows as they have coefficients. If those are a share
-    dof / (dof + 1) of all, t's likelihood has no bound. So keep them under a quarter of that.
+    Its lines can pass through as many rows as they have coefficients, and a flat one through all
+    the rows at a limit. If those are a share dof / (dof + 1) of all, t's likelihood has no bound.
+    So keep them under a quarter of that.
     """
-    share = 4 * float(_own_coefficients(state).sum()) / n_rows
+    share = 4 * float(_own_coefficients(state).sum() + np.count_nonzero(data.limits)) / data.n_rows
     return min(share / max(1 - share, 1e-9), _SAFE_DOF)
 
 

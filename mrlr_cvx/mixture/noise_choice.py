@@ -34,7 +34,7 @@ def with_noise(
 
 def with_best_noise(setting: Setting, state: State, residuals: Floats) -> State:
     """Make the best single change of a one-level mixture's noise, until none helps."""
-    least, current = least_dof(state, setting.data.n_rows), state.noises[0]
+    least, current = least_dof(state, setting.data), state.noises[0]
     current = current if current.dof >= least else current._replace(dof=setting.noise.lightest.dof)
     best, tried = with_noise(setting, state, residuals, current), {current}
     while True:

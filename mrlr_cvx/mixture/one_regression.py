@@ -23,6 +23,16 @@ def _wild(rng: np.random.Generator, X: Floats, mean: Floats) -> Floats:
     return y
 
 
+def _clipped(low: float, high: float) -> _Response:
+    """Between these quantiles."""
+
+    def response(rng: np.random.Generator, X: Floats, mean: Floats) -> Floats:
+        y = rng.normal(mean)
+        return np.asarray(y.clip(*np.quantile(y, [low, high])))
+
+    return response
+
+
 KINDS: dict[str, _Response] = {
     "gaussian": _gaussian,
     "t3": lambda rng, X, mean: mean + rng.standard_t(3, len(X)),
@@ -35,6 +45,15 @@ KINDS: dict[str, _Response] = {
     "wild": _wild,
     "rounded": lambda rng, X, mean: np.round(rng.normal(mean) / 2),
     "thrice": _gaussian,
+    "ceiling": _clipped(0.0, 0.8),
+    "floor": _clipped(0.5, 1.0),
+    "both-limits": _clipped(0.15, 0.85),
+    "rating": lambda rng, X, mean: np.round(rng.normal(mean)).clip(-2, 2),
+    "square": lambda rng, X, mean: rng.normal(mean + X[:, 0] ** 2, 0.5),
+    "wave": lambda rng, X, mean: rng.normal(mean + 2 * np.sin(2 * X[:, 0]), 0.5),
+    "product": lambda rng, X, mean: rng.normal(mean + 2 * X[:, 0] * X[:, 1], 0.5),
+    "saturating": lambda rng, X, mean: rng.normal(3 * np.tanh(mean), 0.3),
+    "exponential": lambda rng, X, mean: rng.normal(np.exp(mean / 2), 0.3),
 }
 
 

@@ -1,4 +1,4 @@
-"""What a fit needs to know of the rows: which are copies, which are wild, and y's own scale."""
+"""What a fit needs to know of the rows: which are copies, wild or at a limit, and y's scale."""
 
 import math
 
@@ -8,6 +8,7 @@ from mrlr_cvx.arrays import Floats, Indices, Mask
 
 # A response is wild if it is this many times y's central range (5% to 95%) from the median.
 _WILD_RANGES = 5.0
+_LEAST_AT_A_LIMIT = 3
 
 
 def is_tame(y: Floats) -> Mask:
@@ -21,6 +22,21 @@ def grid_step(y: Floats) -> float:
     """The smallest gap between two responses, beyond rounding error."""
     gaps = np.diff(np.unique(y))
     return float(gaps[gaps > 1e-9 * np.median(gaps)].min()) if len(gaps) else 0.0
+
+
+def limits_of(y: Floats) -> Floats:
+    """−1 for the rows at a floor, 1 for those at a ceiling, and 0 for the rest.
+
+    A limit is a smallest or largest response that several rows have. Rounding ties rows too, but
+    leaves far fewer at the last value than at the one before.
+    """
+    # A code such as 999 should not hide the ceiling.
+    values, counts = np.unique(y[is_tame(y)], return_counts=True)
+    limits, least = np.zeros(len(y)), max(_LEAST_AT_A_LIMIT, len(y) / 200)
+    for side, end, inner in [(-1, 0, 1), (1, -1, -2)]:
+        if len(values) > 1 and counts[end] >= max(least, counts[inner] / 2):
+            limits[y == values[end]] = side
+    return limits
 
 
 def without_copies(X: Floats, y: Floats) -> Indices:

@@ -10,6 +10,7 @@ from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.design.storage import DenseDesign
 from mrlr_cvx.losses.components import ComponentSquares
 from mrlr_cvx.mixture.layout import Layout
+from mrlr_cvx.mixture.rows import limits_of
 from mrlr_cvx.mixture.variables import Variables
 from mrlr_cvx.penalties.base import Called
 from mrlr_cvx.penalties.tiers import Tiers, tiers_on, tiers_value
@@ -44,6 +45,10 @@ class Data:
         X: Floats = np.subtract(self._given_X, self.design.mean, order="F")
         X *= self.design.inverse_sd
         return X
+
+    @cached_property
+    def limits(self) -> Floats:
+        return limits_of(self.y)
 
     @cached_property
     def padded_y(self) -> Floats:

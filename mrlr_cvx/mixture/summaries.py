@@ -66,11 +66,16 @@ def component_table(
 
 
 def _remarks(found: Evidence, names: Sequence[Hashable]) -> str:
-    drivers = ["the fitted mean" if j == FITTED_MEAN else str(names[j]) for j in found.drivers]
+    def named(drivers: list[int]) -> str:
+        return ", ".join("the fitted mean" if j == FITTED_MEAN else str(names[j]) for j in drivers)
+
+    rival = found.rival
     remarks = {
         "some components differ only in variance": found.pilot.state.has_twins,
         "a component has too few rows": not found.counts,
-        f"noise varies with {', '.join(drivers)}": bool(drivers),
+        f"noise varies with {named(rival.spread_drivers)}": bool(rival.spread_drivers),
+        f"y is curved in {named(rival.bend_drivers)}": bool(rival.bend_drivers),
+        f"{rival.n_at_limits} rows are at a floor or ceiling": bool(rival.n_at_limits),
     }
     return "; ".join(remark for remark, holds in remarks.items() if holds)
 
