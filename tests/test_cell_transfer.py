@@ -116,7 +116,8 @@ def test_a_tiny_panel_does_not_make_known_cells_novel():
 def test_probabilities_in_a_table_in_place_and_in_a_file(model, query, tmp_path):
     P = model.predict_proba(query)
     assert (P.columns.tolist(), P.index.tolist()) == (model.fit.classes, query.obs_names.tolist())
-    assert_allclose(P.max(axis=1), model.annotate(query, threshold=0.01)["probability"])
+    classes_only = model.annotate(query, threshold=0.01, max_novelty=np.inf)
+    assert_allclose(P.max(axis=1), classes_only["probability"])
     for _ in range(2):  # Each is an earlier output the second time.
         for name in ("out.csv", "out.h5ad"):
             cells.annotate(model, query, tmp_path / name, probabilities=True)

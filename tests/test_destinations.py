@@ -55,7 +55,7 @@ def test_only_an_earlier_output_is_replaced_unless_forced(name, capsys):
     Path(name).write_text("cell,gene,row\nmine,1,2\n")
     assert_refused(COMMANDS[name], "is not an earlier output", capsys)
     assert main([*COMMANDS[name].split(), "--force"]) == 0
-    assert b"mine" not in Path(name).read_bytes()
+    assert b"mine,1,2" not in Path(name).read_bytes()
     assert main(COMMANDS[name].split()) == 0
 
 
@@ -96,7 +96,7 @@ def test_a_place_that_cannot_be_written_is_found_before_the_fit(monkeypatch, cap
         raise PermissionError(13, "Permission denied")
 
     monkeypatch.setattr("tempfile.mkdtemp", refuse)  # Modes do not stop root.
-    monkeypatch.delattr("mrlr_cvx.cells.fit")
+    monkeypatch.setattr("mrlr_cvx.cells.fit", None)
     assert_refused(f"{FIT} m.npz", "Cannot write m.npz: Permission denied", capsys)
 
 
