@@ -127,7 +127,9 @@ class Search:
         back = 1 if curve.is_partial else min(RISING_POINTS, reached - 1)
         least_gain = _FLAT * deviances[-back:].min() + self._negligible
         tie = near_tie(curve.error, self._folds.scored_share)
-        if curve.slope(back) <= max(least_gain, tie) or curve.promise(back) > best:
+        is_promising = curve.slope(back) > max(least_gain, tie) and curve.promise(back) <= best
+        ends_on_best = reached > 1 and deviances[-1] <= min(best, deviances[-2] - least_gain)
+        if not (is_promising or ends_on_best):
             return reached
         curve.may_stop = False
         return min(reached + (1 if curve.is_partial else RISING_POINTS), len(gammas))
