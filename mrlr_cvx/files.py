@@ -59,7 +59,7 @@ def check_destination(
 def _recognises(is_ours: Recogniser, path: Path) -> bool:
     try:
         return is_ours(path)
-    except (ValueError, OSError):  # What our reader cannot read, we did not write.
+    except ValueError, OSError:  # What our reader cannot read, we did not write.
         return False
 
 

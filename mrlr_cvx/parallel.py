@@ -5,17 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import starmap
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol
 
 from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
 from tqdm import tqdm
 
-Result = TypeVar("Result")
-
 
 class Stream(Protocol):
-    def __call__(
+    def __call__[Result](
         self, function: Callable[..., Result], data: Any, tasks: Sequence[tuple[Any, ...]]
     ) -> Iterator[Result]:
         """(function(data, *task) for task in tasks). A Dask worker is sent the same data once."""
@@ -42,7 +40,7 @@ def task_stream(
     sent: dict[int, Any] = {}
     with bar, ExitStack() as stack, Parallel(n_jobs, prefer=prefer, return_as=return_as) as run:
 
-        def bind(function: Callable[..., Result], data: Any) -> Callable[..., Any]:
+        def bind(function: Callable[..., Any], data: Any) -> Callable[..., Any]:
             if client is None:
                 return partial(delayed(function), data)
             from mrlr_cvx.cluster import resident  # Dask is optional.
@@ -51,7 +49,7 @@ def task_stream(
                 sent[id(data)] = stack.enter_context(resident(client, data))
             return partial(delayed(sent[id(data)].apply), function)
 
-        def stream(
+        def stream[Result](
             function: Callable[..., Result], data: Any, tasks: Sequence[tuple[Any, ...]]
         ) -> Iterator[Result]:
             bar.total += len(tasks)

@@ -46,10 +46,8 @@ def test_the_l1_competitor_matches_scikit_learn():
     assert fit.gap <= 1e-6
     X = drawn.train.X / drawn.train.X.std(axis=0)
     expected = LogisticRegression(
-        l1_ratio=1, C=1 / (500 * fit.gamma), solver="saga", tol=1e-6, max_iter=5000
+        l1_ratio=1, alpha=500 * fit.gamma, solver="saga", tol=1e-6, max_iter=5000
     )
-    if expected.get_params().get("penalty") == "l2":  # scikit-learn 1.7 does not go by l1_ratio.
-        expected.set_params(penalty="elasticnet")
     beta = fit.beta * drawn.train.X.std(axis=0)[:, None]
     assert beta == pytest.approx(expected.fit(X, drawn.train.y).coef_.T, abs=0.02)
 

@@ -30,7 +30,7 @@ class Match(NamedTuple):
     def has_repeats(self) -> bool:
         return bool((self.target >= 0).sum() > self.found.sum())
 
-    def among(self, kept: Indices) -> "Match":
+    def among(self, kept: Indices) -> Match:
         """The match to a model of only these genes, in this order."""
         position = np.full(self.n_genes + 1, -1)
         position[kept] = np.arange(len(kept))

@@ -36,7 +36,7 @@ class LastCheck:
         rows = np.arange(-span.start % self._stride, block.shape[0], self._stride)
         self._blocks.append(block if self._stride == 1 else block[rows])
 
-    def inspect(self, scale: Scale, profiles: Profiles) -> "Inspection":
+    def inspect(self, scale: Scale, profiles: Profiles) -> Inspection:
         """Of the cells that were kept, once all rows have gone by."""
         blocks = self._blocks
         block = blocks[0] if len(blocks) == 1 else sparse.vstack(blocks, format="csr")

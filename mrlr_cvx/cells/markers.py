@@ -19,7 +19,7 @@ class Expression(NamedTuple):
     means: Floats
     shares: Floats
 
-    def pooled(self, groups: Sequence[Sequence[int]]) -> "Expression":
+    def pooled(self, groups: Sequence[Sequence[int]]) -> Expression:
         """Each group lists rows, whose cells are taken together."""
         cells = np.zeros((len(groups), len(self.sizes)))
         for row, members in zip(cells, map(list, groups), strict=True):

@@ -88,7 +88,7 @@ class Cells:
     def sample(self) -> Any:
         return sparse.vstack(list(map(self.rows, self._sample_spans())), format="csr")
 
-    def fully_measured(self) -> "Cells":
+    def fully_measured(self) -> Cells:
         """The same cells, without the features that any of them has NaN for."""
         is_measured = np.ones(len(self.var), dtype=bool)
         for span in self.chunks():
@@ -96,7 +96,7 @@ class Cells:
         describe_gaps(~is_measured)
         return self.only(is_measured)
 
-    def only(self, kept: Mask) -> "Cells":
+    def only(self, kept: Mask) -> Cells:
         """The same cells, with fewer features."""
         if kept.all():
             return self

@@ -235,5 +235,5 @@ def _ranking(data: Prepared, screen: str) -> str | Floats:
     import scanpy  # Slow to import.
 
     cells = anndata.AnnData(sparse.csr_matrix(data.X))
-    ranked = scanpy.pp.highly_variable_genes(cells, inplace=False)
+    ranked = scanpy.pp.highly_variable_genes(cells, out=True)
     return np.asarray(ranked["dispersions_norm"].fillna(-1e6))

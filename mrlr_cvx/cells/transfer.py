@@ -44,7 +44,7 @@ class Scorer(NamedTuple):
         z = z + self.intercept
         return (z if self.directions is None else z + _over_spread(X, aligned)), others
 
-    def blended(self, other: "Scorer", share: float) -> "Scorer":
+    def blended(self, other: Scorer, share: float) -> Scorer:
         assert self.directions is None
         return Scorer(
             self.weights + share * (other.weights - self.weights),

@@ -125,7 +125,7 @@ class DenseDesign(Design):
     def is_stored_centred(self) -> bool:
         return bool((np.abs(self._offset) * self.inverse_sd < 1e-3).all())
 
-    def with_outputs(self, n_outputs: int) -> "DenseDesign":
+    def with_outputs(self, n_outputs: int) -> DenseDesign:
         """The same stored matrix, for a predictor with another number of columns."""
         design = object.__new__(DenseDesign)  # `copy` goes through pickling's protocol.
         vars(design).update(vars(self), n_outputs=n_outputs)

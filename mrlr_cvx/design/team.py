@@ -3,12 +3,10 @@
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 from mrlr_cvx.kernels.compilation import for_this_processor
 from mrlr_cvx.kernels.vectors import TILE
-
-Result = TypeVar("Result")
 
 # A shard with fewer multiply-adds than this takes about as long as waking a thread.
 _LEAST_WORK = 2e7
@@ -24,7 +22,9 @@ class Team:
         # Its threads end when it is collected, so none outlives the fit.
         self._pool = ThreadPoolExecutor(size - 1) if size > 1 else None
 
-    def map(self, function: Callable[..., Result], *per_shard: Iterable[Any]) -> list[Result]:
+    def map[Result](
+        self, function: Callable[..., Result], *per_shard: Iterable[Any]
+    ) -> list[Result]:
         if self._pool is None:
             return [next(map(function, *per_shard))]
         first, *others = zip(*per_shard, strict=False)

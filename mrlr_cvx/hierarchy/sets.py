@@ -65,7 +65,7 @@ class Hierarchy:
         """Whether the label names a set, and not a class."""
         return is_name(label) and label not in self.sets.get(label, [label])
 
-    def numbered(self, classes: Sequence[Hashable]) -> "Hierarchy":
+    def numbered(self, classes: Sequence[Hashable]) -> Hierarchy:
         """The same sets, with each class replaced by its position in `classes`."""
         sets = self.index_sets(classes)
         return Hierarchy(sets, weights=self.weights, classes=range(len(classes)))
@@ -77,7 +77,7 @@ class Hierarchy:
         columns: Sequence[Hashable] | None = None,
         *,
         classes: Iterable[Hashable] = (),
-    ) -> "Hierarchy":
+    ) -> Hierarchy:
         """Read label columns, coarse to fine. Each coarse label is the set of the classes below it.
 
         A fine label that repeats the name of a set with several other members, such as "T" beside

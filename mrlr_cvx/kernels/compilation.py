@@ -5,13 +5,10 @@ import hashlib
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, cast
 
 import numba
 from numba.extending import overload_method
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-Class = TypeVar("Class", bound=type)
 
 # numpy's error model leaves out the zero-division branches, which would block vector code.
 # Kernels allocate nothing, so they need not count references, which is slow to compile and to run.
@@ -25,7 +22,7 @@ _DIGEST = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(_SOURCES)))).hexdi
 _method_names: set[str] = set()
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls. It cannot make or return an array."""
     if numba.config.DISABLE_JIT:  # The vector instructions have no meaning in plain Python.
         return cast(Function, _ask_for_the_compiler)
@@ -45,12 +42,12 @@ def _ask_for_the_compiler(*arguments: Any) -> NoReturn:
     )
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function into the kernels that call it. Python cannot call it."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, **INLINED)(function))
 
 
-def for_this_processor(cls: Class) -> Class:
+def for_this_processor[Class: type](cls: Class) -> Class:
     """Refuse pickling. A copy would lose the alignment of its arrays, and its threads."""
 
     def refuse(self: Any) -> NoReturn:
@@ -63,7 +60,7 @@ def for_this_processor(cls: Class) -> Class:
     return cls
 
 
-def with_methods(cls: Class) -> Class:
+def with_methods[Class: type](cls: Class) -> Class:
     """Let kernels call the methods of a NamedTuple. Unlike a jitclass, it can be cached."""
     # The cache would miss edits to a foreign type, and fail in a process that cannot import it.
     if cls.__module__.rpartition(".")[0] not in [f"mrlr_cvx.{name}" for name in _COMPILED]:

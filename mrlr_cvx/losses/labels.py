@@ -18,7 +18,7 @@ class Labels:
     first_coarse: int
 
     @classmethod
-    def from_masks(cls, codes: Indices, masks: Mask) -> "Labels":
+    def from_masks(cls, codes: Indices, masks: Mask) -> Labels:
         """Row i is one of the classes that masks[codes[i]] marks."""
         n_classes, coarse = masks.shape[1], masks.sum(axis=1) > 1
         recoded = np.where(coarse, n_classes + np.cumsum(coarse) - 1, masks.argmax(axis=1))
@@ -32,7 +32,7 @@ class Labels:
     def is_coarse(self) -> Mask:
         return self.codes >= self.first_coarse
 
-    def take(self, rows: Indices | Mask) -> "Labels":
+    def take(self, rows: Indices | Mask) -> Labels:
         return replace(self, codes=self.codes[rows])
 
     def known_weight(self, weights: Floats) -> Floats:

@@ -36,7 +36,7 @@ class Original:
 def refit(original: Original, seed: int) -> State:
     """The fit to one resample, in the original's units."""
     rng, data, state = np.random.default_rng(seed), original.setting.data, original.state
-    resample = data.rows(rng.choice(np.arange(data.n_rows), data.n_rows))
+    resample = data.rows(rng.integers(data.n_rows, size=(data.n_rows,)))
     # The original is one more start, so that a search that merely fails is not counted as doubt.
     hints = [state.level(t).for_standardised_X(resample) for t in range(len(state.noises))]
     setting, plan = replace(original.setting, data=resample), replace(original.plan, hints=hints)

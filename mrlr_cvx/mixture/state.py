@@ -53,38 +53,38 @@ class State:
             [tier[:, components[at:] - at] for at, tier in zip(starts, tiers, strict=False)]
         )
 
-    def reordered(self, order: Indices) -> "State":
+    def reordered(self, order: Indices) -> State:
         """Component order[c] becomes c. The order keeps each component on its level."""
         by_component = (self.intercept[order], self.proportions[order], self.variances[order])
         twins = np.argsort(order)[self.regression_of[order]]
         return State(self.layout, self._coef_of(order), *by_component, self.noises, twins)
 
-    def with_equal_twins(self) -> "State":
+    def with_equal_twins(self) -> State:
         if not self.has_twins:
             return self
         source = self.regression_of
         return replace(self, coef=self._coef_of(source), intercept=self.intercept[source])
 
-    def pooled(self) -> "State":
+    def pooled(self) -> State:
         """With one variance a level, and so without twins."""
         layout, noises = self.layout, tuple(noise._replace(pooled=True) for noise in self.noises)
         means = np.add.reduceat(self.proportions * self.variances, layout.level_starts[:-1])
         apart = np.arange(layout.n_total)
         return replace(self, variances=means[layout.level_of], noises=noises, regression_of=apart)
 
-    def for_given_X(self, data: Data) -> "State":
+    def for_given_X(self, data: Data) -> State:
         """The same lines, as functions of the X that `data` was given."""
         coef = self.coef * data.design.inverse_sd[:, None]
         shift = data.design.mean @ self.layout.totals(coef)
         return replace(self, coef=coef, intercept=self.intercept - shift).with_equal_twins()
 
-    def for_standardised_X(self, data: Data) -> "State":
+    def for_standardised_X(self, data: Data) -> State:
         """The inverse of `for_given_X`."""
         shift = data.design.mean @ self.layout.totals(self.coef)
         coef = self.coef * data.design.sd[:, None]
         return replace(self, coef=coef, intercept=self.intercept + shift).with_equal_twins()
 
-    def level(self, index: int) -> "State":
+    def level(self, index: int) -> State:
         """One level, as a mixture of its own."""
         own, noise = self.levels[index]
         return State(

@@ -31,7 +31,7 @@ class Data:
     def __reduce__(self) -> tuple[Any, ...]:
         return Data, (self._given_X, self.y, self.variables)
 
-    def rows(self, chosen: Indices) -> "Data":
+    def rows(self, chosen: Indices) -> Data:
         """These rows. They are given this X's standardised columns, and standardise them again."""
         return Data(self.X[chosen], self.y[chosen], self.variables)
 

@@ -16,7 +16,7 @@ class Variables:
     unpenalised: Mask
 
     @staticmethod
-    def plain(n_columns: int) -> "Variables":
+    def plain(n_columns: int) -> Variables:
         return Variables(np.arange(n_columns), np.zeros(n_columns, dtype=bool))
 
     @cached_property

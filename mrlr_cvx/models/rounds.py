@@ -67,7 +67,7 @@ class Round:
     lam: float
     _first_gamma: float
 
-    def __init__(self, setting: Setting, before: "Round | None" = None, step: Step | None = None):
+    def __init__(self, setting: Setting, before: Round | None = None, step: Step | None = None):
         self._setting, self._before, self._step, splits = setting, before, step, setting.splits
         if before is None or step is None:
             self.number, self.n_reweighted = 0, 0

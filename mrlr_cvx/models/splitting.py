@@ -30,7 +30,7 @@ def folds_needed(training: Training) -> int | None:
 def make_splitter(cv: Any, training: Training, groups: Any, random_state: Any) -> Any:
     if not isinstance(cv, numbers.Integral):
         return check_cv(cv, training.labels.codes, classifier=True)
-    most = np.bincount(training.labels.codes).max()
+    most = int(np.bincount(training.labels.codes).max())
     if groups is not None:
         most = min(most, len(np.unique(groups)))
     if most < 2:
@@ -39,7 +39,7 @@ def make_splitter(cv: Any, training: Training, groups: Any, random_state: Any) -
             "two groups or more. Use MultiresolutionClassifier."
         )
     kind = StratifiedKFold if groups is None else StratifiedGroupKFold
-    return kind(min(int(cv), int(most)), shuffle=True, random_state=random_state)
+    return kind(min(int(cv), most), shuffle=True, random_state=random_state)
 
 
 def make_folds(

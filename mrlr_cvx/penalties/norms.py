@@ -46,7 +46,7 @@ class Norms(NamedTuple):
                 return leaders
             leaders = np.minimum(leaders, offered)
 
-    def holding(self, is_zero: Mask) -> "Norms":
+    def holding(self, is_zero: Mask) -> Norms:
         """With these norms held at zero too, and those that then vanish left out of the sum."""
         held = self._replace(is_held=self.is_held | is_zero)
         leaders, inside = held.leaders()[:, None], self.members > 0
@@ -55,7 +55,7 @@ class Norms(NamedTuple):
         is_held[:, 0] = held.is_held[:, 0]
         return self._replace(strengths=self.strengths * ~is_held, is_held=is_held)
 
-    def of_rows(self, kept: Mask) -> "Norms":
+    def of_rows(self, kept: Mask) -> Norms:
         return self._replace(strengths=self.strengths[kept], is_held=self.is_held[kept])
 
 

@@ -33,7 +33,7 @@ class Cones(NamedTuple):
     def lengths(self) -> Floats:
         return np.sqrt(_dot(self.u, self.u))
 
-    def moved(self, change: "Cones", step: float) -> "Cones":
+    def moved(self, change: Cones, step: float) -> Cones:
         return Cones(self.t + step * change.t, self.u + step * change.u, self.y + step * change.y)
 
 

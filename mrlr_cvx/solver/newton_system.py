@@ -34,7 +34,7 @@ class Columns(NamedTuple):
     centre: Floats
     spread: Floats
 
-    def of_features(self, kept: Mask) -> "Columns":
+    def of_features(self, kept: Mask) -> Columns:
         dropped = np.flatnonzero(~kept)
         return Columns(np.delete(self.X, dropped, axis=1), self.centre[kept], self.spread[kept])
 

@@ -21,16 +21,16 @@ class Point(NamedTuple):
         rows[-1] = self.rows[-1]
         return rows
 
-    def widened(self, features: Indices) -> "Point":
+    def widened(self, features: Indices) -> Point:
         return Point(features, self.on(features))
 
-    def centred(self) -> "Point":
+    def centred(self) -> Point:
         """Rows with mean zero: the same loss and ties, and the least norm."""
         rows = self.rows - self.rows[:, :1]  # A constant row becomes exactly zero.
         rows -= np.einsum("jk->j", rows)[:, None] / rows.shape[1]
         return Point(self.features, rows)
 
-    def without_zeros(self) -> "Point":
+    def without_zeros(self) -> Point:
         kept = np.asarray(self.rows.any(axis=1))
         kept[-1] = True
         return Point(self.features[kept[:-1]], self.rows.compress(kept, axis=0))

@@ -22,7 +22,7 @@ class Problem:
     loss: DataLoss
     penalty: RowPenalty
 
-    def at(self, lam: float) -> "Problem":
+    def at(self, lam: float) -> Problem:
         return replace(self, penalty=replace(self.penalty, lam=lam))
 
     def has_gap(self, gamma: float) -> bool:

@@ -41,7 +41,7 @@ def _reading(path: PathLike) -> Iterator[None]:
         raise ValueError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
     except pd.errors.EmptyDataError as error:
         raise ValueError(f"Cannot read {path}: it has a header, but no rows.") from error
-    except (FileNotFoundError, MemoryError):
+    except FileNotFoundError, MemoryError:
         raise
     except Exception as error:  # Each decompressor has its own kind for a damaged file.
         raise ValueError(f"Cannot read {path} as a table: {error}") from error

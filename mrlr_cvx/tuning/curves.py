@@ -38,7 +38,7 @@ class Curve:
         """From the spread between the folds. With one, or only some, from that between rows."""
         weights = self.folds.held_out_weights
         if len(weights) == 1 or self.folds.scored_share < 1:
-            return np.sqrt(weights**2 @ self._by_fold("deviance_se") ** 2)
+            return np.asarray(np.sqrt(weights**2 @ self._by_fold("deviance_se") ** 2))
         variance = weights @ (self._by_fold("deviance") - self.deviances) ** 2
         return np.asarray(np.sqrt(variance / (len(weights) - 1)))
 

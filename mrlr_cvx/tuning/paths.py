@@ -45,7 +45,7 @@ class Trace:
     last: Solution | None = None
     good: tuple[tuple[Score, Solution], ...] = ()  # The fits that a choice is likely to fall on.
 
-    def after(self, score: Score, solution: Solution) -> "Trace":
+    def after(self, score: Score, solution: Solution) -> Trace:
         fits = (*self.good, (score, solution))
         best = min(each for each, _ in fits)
         good = tuple(fit for fit in fits if fit[0].deviance <= best.deviance + best.deviance_se)

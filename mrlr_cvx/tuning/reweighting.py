@@ -39,7 +39,7 @@ class Factors:
         support = self.features[solution.support]
         return replace(solution, n_features=self.earlier.n_features, support=support)
 
-    def only(self, kept: Indices) -> "Factors":
+    def only(self, kept: Indices) -> Factors:
         return Factors(self.features[kept], self.of_rows[kept], self.of_sets[kept], self.earlier)
 
 

@@ -73,7 +73,7 @@ class ProxCase(Case, _WithSets):
     def n_classes(self) -> int:
         return int(self.eta.shape[-1])
 
-    def scaled(self, factor: float) -> "ProxCase":
+    def scaled(self, factor: float) -> ProxCase:
         return replace(
             self, eta=factor * self.eta, gamma=factor * self.gamma, lam=factor * self.lam
         )
@@ -98,14 +98,14 @@ class SolveCase(Case, _WithSets):
     def n_classes(self) -> int:
         return int(self.y.shape[1] if self.y.ndim == 2 else self.y.max() + 1)
 
-    def scaled(self, factor: float) -> "SolveCase":
+    def scaled(self, factor: float) -> SolveCase:
         """The same problem with X in other units. A ridge scales as a square."""
         ridge = None if self.ridge is None else factor**2 * self.ridge
         return replace(
             self, X=factor * self.X, gamma=factor * self.gamma, lam=factor * self.lam, ridge=ridge
         )
 
-    def take(self, rows: Any = slice(None), columns: Any = slice(None)) -> "SolveCase":
+    def take(self, rows: Any = slice(None), columns: Any = slice(None)) -> SolveCase:
         """The case on these rows and columns of X."""
         by_name = {"y": rows, "sample_weight": rows, "offset": rows, "feature_weights": columns}
         if self.set_weights is not None and self.set_weights.ndim == 2:
@@ -113,7 +113,7 @@ class SolveCase(Case, _WithSets):
         taken = {name: value[by_name[name]] for name, value in self.items() if name in by_name}
         return replace(self, X=self.X[rows][:, columns], **taken)
 
-    def relabelled(self, order: Indices) -> "SolveCase":
+    def relabelled(self, order: Indices) -> SolveCase:
         """The case once class order[k] is renamed k."""
         y = self.y[:, order] if self.y.ndim == 2 else np.argsort(order)[self.y]
         offset = None if self.offset is None else self.offset[:, order]

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import mrlr_reference
 import numpy as np
@@ -14,7 +14,6 @@ from mrlr_cvx.verify.fits import Reference, coefficients, field, predictions
 from mrlr_cvx.verify.generation import as_matrix
 from mrlr_cvx.verify.sampling import Mismatch, require_array
 
-Either = TypeVar("Either", ProxCase, SolveCase)
 _SETS = [[0, 1], [2, 3, 4]]
 # A convention explains the answers if it leaves no more than this share of their error.
 _UNEXPLAINED = 0.1
@@ -35,7 +34,7 @@ def solver_probes(as_classes: bool) -> list[SolveCase]:
     return [SolveCase(X, y, _SETS, 0.02, 0.008), SolveCase(X[:24], y[:24], _SETS, 0.01, 0.03)]
 
 
-def _times(case: Either, factor: float) -> Either:
+def _times[Either: (ProxCase, SolveCase)](case: Either, factor: float) -> Either:
     return replace(case, gamma=case.gamma * factor, lam=case.lam * factor)
 
 
@@ -43,7 +42,9 @@ def _or_ones(weights: Floats | None, count: int) -> Floats:
     return np.ones(count) if weights is None else weights
 
 
-def _penalty_conventions(case: Either) -> Iterator[tuple[str, Either]]:
+def _penalty_conventions[Either: (ProxCase, SolveCase)](
+    case: Either,
+) -> Iterator[tuple[str, Either]]:
     by_size = np.sqrt([len(A) for A in case.sets]) * _or_ones(case.set_weights, len(case.sets))
     yield (
         "γ and λ are swapped. Here γ removes a feature, and λ fuses it inside a set.",
@@ -88,7 +89,7 @@ def _solver_conventions(case: SolveCase) -> Iterator[tuple[str, SolveCase]]:
         )
 
 
-def _best_match(
+def _best_match[Either: (ProxCase, SolveCase)](
     cases: Sequence[Either],
     conventions: Callable[[Either], Iterator[tuple[str, Either]]],
     error: Callable[[Either, Either], float],
@@ -104,7 +105,7 @@ def _best_match(
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 return error(case, meant)
-        except (Mismatch, mrlr_reference.ReferenceFailure):
+        except Mismatch, mrlr_reference.ReferenceFailure:
             return np.inf
 
     left: dict[str, list[float]] = {}
@@ -140,7 +141,7 @@ def diagnose_solver(
 
     try:
         betas = [np.asarray(field(answer(case), "beta"), dtype=np.float64) for case in cases]
-    except (Mismatch, TypeError, ValueError):  # The answers are malformed, as the report says.
+    except Mismatch, TypeError, ValueError:  # The answers are malformed, as the report says.
         return None
     # An answer of zeros is right under every convention with a larger penalty.
     telling = [(case, beta) for case, beta in zip(cases, betas, strict=True) if beta.any()]

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import mrlr_reference
 import numpy as np
@@ -26,7 +26,6 @@ from mrlr_cvx.verify.strategies import (
 
 FORMAT, VERSION = "mrlr-cvx problems", 1
 TASKS: dict[str, type[Case]] = {"prox": ProxCase, "solve": SolveCase}
-Either = TypeVar("Either", ProxCase, SolveCase)
 
 
 def _draw(
@@ -55,7 +54,7 @@ def _draw(
     return [*small, *map(finished, wide_cases(n_wide, seed, kinds, **options))]
 
 
-def _at_extreme_scale(case: Either, index: int) -> Either:
+def _at_extreme_scale[Either: (ProxCase, SolveCase)](case: Either, index: int) -> Either:
     """In turn: as it is, tiny, huge, and for X, far off centre, and with very unequal columns."""
     turn = index % (3 if isinstance(case, ProxCase) else 5)
     if isinstance(case, ProxCase) or turn < 3:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from itertools import takewhile
 from random import Random
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from hypothesis import HealthCheck, Phase, Verbosity, find, settings
@@ -19,9 +19,6 @@ from mrlr_cvx.arrays import Floats
 from mrlr_cvx.verify.cases import Case
 from mrlr_cvx.verify.shrinking import simpler
 from mrlr_cvx.verify.verdicts import CheckResult, Counterexample
-
-AnyCase = TypeVar("AnyCase", bound=Case)
-Result = TypeVar("Result")
 
 # Every try while shrinking may cost a conic solve, so their number is capped.
 _SHRINKING_TRIES = 60
@@ -47,7 +44,7 @@ def require_close(problem: str, expected: Any, actual: Any, tolerance: float) ->
 def require_array(name: str, value: Any, shape: tuple[int, ...]) -> Floats:
     try:
         array = np.array(value, dtype=np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise Mismatch(f"{name} is not an array of numbers", shape, repr(value)[:200]) from None
     if array.shape != shape:
         raise Mismatch(f"{name} has the wrong shape", shape, array.shape)
@@ -81,7 +78,9 @@ def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[st
         raise Mismatch(f"it raised {type(error).__name__}: {error}", "a result", None) from error
 
 
-def remembered(function: Callable[[AnyCase], Result]) -> Callable[[AnyCase], Result]:
+def remembered[AnyCase: Case, Result](
+    function: Callable[[AnyCase], Result],
+) -> Callable[[AnyCase], Result]:
     """Several checks ask about the same cases, so keep a copy of each result."""
     results: dict[str, Result] = {}
 
@@ -152,7 +151,7 @@ class Tally:
         return CheckResult(self._name, self._n_cases, self._n_unsure, found)
 
 
-def search(
+def search[AnyCase: Case](
     cases: SearchStrategy[AnyCase], is_wanted: Callable[[AnyCase], bool], n_cases: int, seed: int
 ) -> AnyCase | None:
     """The simplest wanted case, whatever hypothesis profile is loaded."""
@@ -172,20 +171,22 @@ def search(
     return None
 
 
-def generate(cases: SearchStrategy[AnyCase], n_cases: int, seed: int) -> list[AnyCase]:
+def generate[AnyCase: Case](
+    cases: SearchStrategy[AnyCase], n_cases: int, seed: int
+) -> list[AnyCase]:
     """The different cases that `search` goes through if it wants none."""
     seen: dict[str, AnyCase] = {}
     search(cases, lambda case: seen.setdefault(repr(case), case) is None, n_cases, seed)
     return list(seen.values())
 
 
-def sample(cases: SearchStrategy[AnyCase], count: int, seed: int) -> list[AnyCase]:
+def sample[AnyCase: Case](cases: SearchStrategy[AnyCase], count: int, seed: int) -> list[AnyCase]:
     """Hypothesis starts with its simplest cases, so take these from all along a longer run."""
     last_first = generate(cases, 5 * count, seed)[::-1]
     return last_first[:: max(1, len(last_first) // count)][:count][::-1]
 
 
-def run_checks(
+def run_checks[AnyCase: Case](
     searches: Sequence[tuple[SearchStrategy[AnyCase], int]],
     checks: Mapping[str, Callable[[AnyCase], object]],
     seed: int,

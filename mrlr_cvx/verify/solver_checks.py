@@ -37,7 +37,7 @@ def reported_gap(result: Any) -> float:
     gap = field(result, "gap")
     try:
         return np.inf if gap is None else float(gap)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise Mismatch("the reported gap is not a number", "a number", repr(gap)[:200]) from None
 
 

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from itertools import product
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -11,7 +11,6 @@ import numpy as np
 from mrlr_reference.errors import InputError, NoMinimiserError, NotCertifiedError
 
 Solver = Literal["clarabel", "scs"]
-Answer = TypeVar("Answer")
 
 
 class Attempt(NamedTuple):
@@ -21,7 +20,7 @@ class Attempt(NamedTuple):
     lower_bound: float
 
 
-Statement = tuple[cp.Problem, Callable[[Attempt], tuple[float, Answer]]]
+type Statement[Answer] = tuple[cp.Problem, Callable[[Attempt], tuple[float, Answer]]]
 
 
 def check_solver_name(solver: Solver) -> None:
@@ -84,7 +83,7 @@ def _run(problem: cp.Problem, name: Solver, solver: str, **options: Any) -> Atte
         return Attempt(name, float(problem.solution.opt_val) - _distance_to_bound(data, raw))
 
 
-def _attempts(
+def _attempts[Answer](
     stated: Statement[Answer], restated: Iterable[Statement[Answer]], solver: Solver
 ) -> Iterator[tuple[Statement[Answer], dict[str, Any]]]:
     """Each statement with each setting, in the order to try them."""
@@ -98,7 +97,7 @@ def _attempts(
         yield from product([stated], scs)
 
 
-def best_attempt(
+def best_attempt[Answer](
     problem: cp.Problem,
     solver: Solver,
     judge: Callable[[Attempt], tuple[float, Answer]],

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -12,7 +12,7 @@ from mrlr_reference.errors import InputError
 
 Array = NDArray[np.float64]
 Sets = Iterable[Iterable[int]]
-Strength: TypeAlias = float | cp.Expression  # γ, λ or the ridge: a number, or a `cp.Parameter`.
+type Strength = float | cp.Expression  # γ, λ or the ridge: a number, or a `cp.Parameter`.
 
 
 def finite_array(name: str, values: Any, allow_inf: bool = False) -> Array:

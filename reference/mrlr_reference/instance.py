@@ -62,7 +62,7 @@ class Instance:
     def predictor(self, beta: Array, intercept: Array) -> Array:
         return np.asarray(self.X @ beta + intercept + self.offset)
 
-    def expectation_step(self, Z: Array) -> "Instance":
+    def expectation_step(self, Z: Array) -> Instance:
         """The convex problem in which each coarse label is softmax(z) inside its set."""
         if not self.is_coarse:
             return self

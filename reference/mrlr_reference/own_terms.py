@@ -35,7 +35,7 @@ class OwnTerm:
     function: Callable[..., cp.Expression]
 
     @classmethod
-    def checked(cls, role: str, given: Any) -> "OwnTerm":
+    def checked(cls, role: str, given: Any) -> OwnTerm:
         function = getattr(given, "expression", given)
         if not callable(function) or isinstance(function, cp.Expression):
             raise InputError(

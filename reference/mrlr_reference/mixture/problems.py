@@ -58,7 +58,7 @@ class StepPenalty:
         parents: Any,
         tie_weights: Any,
         variable_of: Any = None,
-    ) -> "StepPenalty":
+    ) -> StepPenalty:
         counts = finite_array("n_components", n_components)
         if counts.ndim != 1 or not counts.size or (counts < 1).any() or (counts % 1).any():
             raise InputError(
