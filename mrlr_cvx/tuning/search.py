@@ -123,8 +123,9 @@ class Search:
         if reached < needed:
             curve.may_stop = False
             return needed
-        # A partial path has longer steps, and the first has already found the valley.
-        back = 1 if curve.is_partial else min(RISING_POINTS, reached - 1)
+        # Partial and reweighted paths have longer steps, and the first has found the valley.
+        is_later = curve.is_partial or self._factors[0] is not None
+        back = min(1 if is_later else RISING_POINTS, reached - 1)
         least_gain = _FLAT * deviances[-back:].min() + self._negligible
         tie = near_tie(curve.error, self._folds.scored_share)
         is_promising = curve.slope(back) > max(least_gain, tie) and curve.promise(back) <= best
@@ -132,7 +133,7 @@ class Search:
         if not (is_promising or ends_on_best):
             return reached
         curve.may_stop = False
-        return min(reached + (1 if curve.is_partial else RISING_POINTS), len(gammas))
+        return min(reached + (1 if is_later else RISING_POINTS), len(gammas))
 
     def _next_lam(self) -> float | None:
         curves, waiting = self._curves, self._waiting
