@@ -13,7 +13,7 @@ from mrlr_cvx.design.blocks import Derivative, Writer
 from mrlr_cvx.design.matrices import Matrix
 from mrlr_cvx.kernels.alignment import aligned_zeros, padded_width
 from mrlr_cvx.kernels.compilation import for_this_processor, inline, kernel, with_methods
-from mrlr_cvx.kernels.vectors import DOUBLES, TILE, lanes, load, load_doubles, store, total, zero
+from mrlr_cvx.kernels.vectors import DOUBLES, TILE, lanes, load, load_doubles, store, zero
 
 # float32 sums move to float64 after about this many terms, before rounding builds up.
 _TERMS_PER_SUM = 512
@@ -142,13 +142,8 @@ def correlate(X: Columns, source: Writer, out: Floats) -> None:
 
 
 @kernel
-def add_squares(X: Columns, source: Writer, row_sums: Floats, out: Floats) -> None:
-    """out[j] += Σᵢ xᵢⱼ² Σₖ Cᵢₖ, on the stored columns, for the C that `source` writes."""
+def add_squares(X: Columns, source: Writer, out: Floats) -> None:
+    """out += (X²)ᵀ C, on the columns as they are stored, for the C that `source` writes."""
     for block in range(X.n_blocks):
         source.write(block, X.z)
-        for i in range(TILE):
-            sums = zero(X.z)
-            for k in range(0, X.z.shape[1], lanes(X.z)):
-                sums += load(X.z, i, k)
-            row_sums[0, i] = total(sums)
-        X.matrix.add_squares(block, row_sums, out)
+        X.matrix.add_squares(block, X.z, out)

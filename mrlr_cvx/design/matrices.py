@@ -17,7 +17,6 @@ from mrlr_cvx.kernels.vectors import (
     prefetch,
     registers,
     store,
-    total,
     zero,
 )
 
@@ -82,15 +81,16 @@ class Panels(NamedTuple):
                             odd += at(values, (block, column, top + i + 1)) * rows[i + 1]
                         store(out, j, k, load(out, j, k) + (even + odd))
 
-    def add_squares(self, block: int, weights: Floats, out: Floats) -> None:
-        """out += (X[block]²)ᵀ weights"""
+    def add_squares(self, block: int, z: Floats, out: Floats) -> None:
+        """out += (X[block]²)ᵀ z"""
         values, columns = self
         for j in range(len(columns)):
-            squares = zero(values)
-            for i in range(0, TILE, lanes(values)):
-                x = load(values[block], columns[j], i)
-                squares += x * x * load(weights, 0, i)
-            out[j] += total(squares)
+            for k in range(0, z.shape[1], lanes(z)):
+                sums = zero(z)
+                for i in range(TILE):
+                    x = at(values, (block, at(columns, (j,)), i))
+                    sums += x * x * load(z, i, k)
+                store(out, j, k, load(out, j, k) + sums)
 
 
 @with_methods
@@ -137,12 +137,14 @@ class SparseRows(NamedTuple):
                     j = at(columns, (t,))
                     store(out, j, k, load(out, j, k) + at(values, (t,)) * row)
 
-    def add_squares(self, block: int, weights: Floats, out: Floats) -> None:
-        """out += (X[block]²)ᵀ weights"""
+    def add_squares(self, block: int, z: Floats, out: Floats) -> None:
+        """out += (X[block]²)ᵀ z"""
         values, columns, starts = self
         for i in range(TILE):
             for t in range(starts[block * TILE + i], starts[block * TILE + i + 1]):
-                out[at(columns, (t,))] += weights[0, i] * at(values, (t,)) ** 2
+                j, x = at(columns, (t,)), at(values, (t,))
+                for k in range(0, z.shape[1], lanes(z)):
+                    store(out, j, k, load(out, j, k) + x * x * load(z, i, k))
 
 
 Matrix = Panels | SparseRows

@@ -55,15 +55,14 @@ class Selection:
         return total
 
     def second_moments(self, writers: Sequence[Writer], moments: Floats) -> Floats:
-        """Σᵢₖ xᵢⱼ² Cᵢₖ for each standardised column, where `moments` is [X, 1]ᵀ C."""
+        """(X²)ᵀ C for the standardised columns, where `moments` is [X, 1]ᵀ C."""
         first = self._shards[0]
-        parts = np.zeros((len(self._shards), len(first.centre)))
-        row_sums = np.zeros((len(parts), 1, TILE), self.dtype)
-        self._team.map(add_squares, self._shards, writers, row_sums, parts)
-        # (x − c)² = x² − 2c (x − c) − c²
-        shift, sums = first.centre * first.inverse_scale, moments.sum(axis=1)
-        squares = parts.sum(axis=0) * first.inverse_scale**2
-        return np.asarray(squares - shift * (2.0 * sums[:-1] + shift * sums[-1]))
+        parts = aligned_zeros(self._parts.shape, self.dtype)
+        self._team.map(add_squares, self._shards, writers, parts)
+        scale = first.inverse_scale[:, None]
+        squares = parts.sum(axis=0)[:-1, : moments.shape[1]] * scale**2
+        shift = first.centre[:, None] * scale  # (x − c)² = x² − 2c (x − c) − c²
+        return np.asarray(squares - shift * (2.0 * moments[:-1] + shift * moments[-1]))
 
     def stretch(self, factors: Floats) -> None:
         """Multiply each column by its factor."""

@@ -58,6 +58,7 @@ class RowPenalty(ABC):
 
     # h is γ times a norm, plus a seminorm. Then scores do not depend on γ, and there is a dual.
     is_norm: ClassVar[bool] = False
+    can_stretch: ClassVar[bool] = False
     # Taking a row's mean from it never raises h.
     favours_centred_rows: ClassVar[bool] = False
 
@@ -65,9 +66,9 @@ class RowPenalty(ABC):
     def on(self, features: Indices, gamma: float) -> Prox:
         """The prox of these features' rows. Any further row, such as the intercept, is left."""
 
-    def stretched(self, prox: Prox, factors: Floats) -> Prox | None:
-        """That prox for rows uⱼ = βⱼ / factors[j], if the penalty can give it."""
-        return None
+    def stretched(self, prox: Prox, factors: Floats) -> Prox:
+        """That prox for rows uⱼ = βⱼ / factors[j]. Only a penalty that `can_stretch` has it."""
+        raise NotImplementedError
 
     @abstractmethod
     def value(self, features: Indices, rows: Floats, gamma: float) -> float:

@@ -58,7 +58,7 @@ class Rows(NamedTuple):
 class Multiresolution(RowPenalty):
     fusion: Fusion
 
-    is_norm = favours_centred_rows = True
+    is_norm = can_stretch = favours_centred_rows = True
 
     @cached_property
     def _latest(self) -> list[Rows]:

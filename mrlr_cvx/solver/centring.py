@@ -15,6 +15,8 @@ from mrlr_cvx.arrays import Floats
 
 # A class with almost no curvature now may have some soon, so its scale is capped.
 _LEAST_SHARE, _LEAST_ROW_SHARE = 1e-3, 0.05
+# Each coefficient counts as having this much of its row's mean curvature, beside its own.
+_SHARED = 0.3
 
 
 def curvature_centring(moments: Floats) -> Floats:
@@ -26,14 +28,19 @@ def curvature_centring(moments: Floats) -> Floats:
     return centring
 
 
-def stretches(squares: Floats, moments: Floats, centring: Floats) -> Floats:
-    """A factor for each column that evens out the rows' curvatures, given Σᵢₖ xᵢⱼ² Cᵢₖ.
+def stretches_and_metric(
+    squares: Floats, moments: Floats, centring: Floats
+) -> tuple[Floats, Floats]:
+    """A factor for each column, and FISTA's metric, which together even out the Hessian's diagonal.
 
-    A rare class's marker is steep, and would set the step. That of an easy class is nearly flat.
+    `squares` is (X²)ᵀ C. A rare class's marker is steep, and would set the step. The coefficients
+    of an easy class are nearly flat.
     """
-    curvatures = np.maximum(squares - np.einsum("jk,jk->j", moments[:-1], centring[:-1]), 0.0)
+    curvatures = np.maximum(squares - moments[:-1] * centring[:-1], 0.0)
     shares = curvatures / (curvatures.mean() + 1e-300)
-    return np.asarray(np.maximum(shares, _LEAST_ROW_SHARE) ** -0.5)
+    shares += _SHARED * np.maximum(shares.mean(axis=1, keepdims=True), _LEAST_ROW_SHARE)
+    least = shares.min(axis=1)
+    return least**-0.5, shares / least[:, None]
 
 
 def centred_intercept(point: Floats, centring: Floats) -> Floats:

@@ -2,6 +2,13 @@
 
 Each iteration takes one gradient, and no value of the loss: differences of gradients show the
 curvature, and stay accurate in float32 long after differences of values are rounding noise.
+
+A long run may give each coefficient its own step, τ / M, for a metric M ≥ 1. The prox has a closed
+form only for one step a row. But with the subgradient s of h that the last prox found, the step
+
+    x⁺ = prox(η),  η = y − τ (∇f(y) + s) / M + τ s,  s⁺ = (η − x⁺) / τ
+
+stands still only where ∇f + s = 0. For M = 1, s cancels, and it is the step of Algorithm 1.
 """
 
 import math
@@ -12,7 +19,7 @@ import numpy as np
 from mrlr_cvx.arrays import Floats
 from mrlr_cvx.design.selection import CalledSmooth, Smooth
 from mrlr_cvx.kernels.alignment import aligned_zeros, padded_width
-from mrlr_cvx.kernels.compilation import inline, kernel
+from mrlr_cvx.kernels.compilation import kernel
 from mrlr_cvx.kernels.vectors import DOUBLES, load, store, total, zero
 from mrlr_cvx.penalties.base import Called, Prox
 
@@ -29,6 +36,8 @@ class _Iterates(NamedTuple):
     next_x: Floats
     next_y: Floats
     next_slope: Floats
+    violation: Floats  # ∇f(y) + s
+    metric: Floats
 
 
 class _Stop(NamedTuple):
@@ -47,9 +56,9 @@ def _loop(
         f.gradient(at.next_y, at.next_slope)  # ∇f(y⁺)
         n_gradients += 1
         step, alpha = _accept_or_backtrack(at, step, alpha)  # (x, y) = (x⁺, y⁺), or τ = τ / 2
-        _step_downhill(at, step)  # η = y − τ ∇f(y)
+        _step_downhill(at, step)  # η = y − τ ∇f(y), if M = 1
         h.prox(at.next_x, step, stop.prox_error)  # x⁺ = argmin ½‖x − η‖² + τ h(x)
-        residual = _largest_move(at, stop.units) / step  # ‖y − x⁺‖ / τ
+        residual = _largest_violation(at, step, stop.units)  # ‖y − x⁺‖ / τ, if M = 1
         alpha = _add_momentum(at, alpha)  # y⁺ = x⁺ + (α − 1) / α⁺ · (x⁺ − x)
         if residual <= stop.target or n_gradients >= stop.n_gradients:
             return n_gradients, residual, step, alpha
@@ -58,67 +67,71 @@ def _loop(
 _compiled_loop = kernel(_loop)
 
 
-@inline
-def _combine(out: Floats, a: float, first: Floats, b: float, second: Floats) -> None:
-    """out = a · first + b · second"""
-    for k in range(0, out.size, DOUBLES):
-        store(out, 0, k, a * load(first, 0, k) + b * load(second, 0, k))
-
-
-@inline
-def _inner(a: Floats, b: Floats, c: Floats, d: Floats) -> float:
-    """⟨a − b, c − d⟩"""
-    sums = zero(a)
-    for k in range(0, a.size, DOUBLES):
-        sums += (load(a, 0, k) - load(b, 0, k)) * (load(c, 0, k) - load(d, 0, k))
-    result: float = total(sums)
-    return result
+@kernel
+def _step_downhill(at: _Iterates, step: float) -> None:
+    """η = y − τ (∇f(y) − v), which keeps v = (1 − 1 / M) (∇f(y) + s) of the violation for later."""
+    for k in range(0, at.x.size, DOUBLES):
+        kept = (1.0 - 1.0 / load(at.metric, 0, k)) * load(at.violation, 0, k)
+        store(at.violation, 0, k, kept)
+        store(at.next_x, 0, k, load(at.y, 0, k) - step * (load(at.slope, 0, k) - kept))
 
 
 @kernel
-def _largest_move(at: _Iterates, units: Floats) -> float:
-    """maxⱼ ‖x⁺ⱼ − yⱼ‖ / units[j]"""
-    a, b, largest = at.next_x, at.y, 0.0
-    for j in range(len(a)):
-        squares = zero(a)
-        for k in range(0, a.shape[1], DOUBLES):
-            move = load(a, j, k) - load(b, j, k)
-            squares += move * move
+def _largest_violation(at: _Iterates, step: float, units: Floats) -> float:
+    """maxⱼ ‖∇f(y)ⱼ + s⁺ⱼ‖ / units[j], where ∇f(y) + s⁺ = v + (y − x⁺) / τ"""
+    largest, inverse_step = 0.0, 1.0 / step
+    for j in range(len(units)):
+        squares = zero(units)
+        for k in range(0, at.x.shape[1], DOUBLES):
+            move = load(at.y, j, k) - load(at.next_x, j, k)
+            violation = load(at.violation, j, k) + inverse_step * move
+            store(at.violation, j, k, violation)
+            squares += violation * violation
         largest = max(largest, total(squares) / units[j] ** 2)
     return math.sqrt(largest)
 
 
 @kernel
-def _step_downhill(at: _Iterates, step: float) -> None:
-    _combine(at.next_x, 1.0, at.y, -step, at.slope)
-
-
-@kernel
 def _add_momentum(at: _Iterates, alpha: float) -> float:
     """Returns α⁺."""
-    if _inner(at.y, at.next_x, at.next_x, at.x) > 0.0:  # The momentum points uphill: restart.
+    uphill = zero(at.x)  # ⟨y − x⁺, M (x⁺ − x)⟩
+    for k in range(0, at.x.size, DOUBLES):
+        x = load(at.next_x, 0, k)
+        uphill += (load(at.y, 0, k) - x) * load(at.metric, 0, k) * (x - load(at.x, 0, k))
+    if total(uphill) > 0.0:  # Restart.
         alpha = 1.0
-    next_alpha = (1.0 + math.sqrt(1.0 + 4.0 * alpha**2)) / 2.0
+    next_alpha = (1.0 + math.sqrt(1.0 + 4.0 * alpha * alpha)) / 2.0
     momentum = max((alpha - 1.0) / next_alpha, _LEAST_MOMENTUM) if alpha > 1.0 else 0.0
-    _combine(at.next_y, 1.0 + momentum, at.next_x, -momentum, at.x)
+    for k in range(0, at.x.size, DOUBLES):
+        x = load(at.next_x, 0, k)
+        store(at.next_y, 0, k, x + momentum * (x - load(at.x, 0, k)))
     return next_alpha
 
 
 @kernel
 def _accept_or_backtrack(at: _Iterates, step: float, alpha: float) -> tuple[float, float]:
-    """Accept if ⟨Δ∇f, Δy⟩ ≤ ‖Δy‖² / τ. Returns the next τ and α.
+    """Accept if ⟨Δ∇f, Δy⟩ ≤ ⟨Δy, M Δy⟩ / τ. Returns the next τ and α.
 
-    A retry has no momentum, and for such a step the inequality proves that the objective falls.
+    A retry has no momentum. For such a step and M = 1, the inequality proves that f + h falls.
     """
-    bend = _inner(at.next_slope, at.slope, at.next_y, at.y)
-    moved = _inner(at.next_y, at.y, at.next_y, at.y)
+    bends = moves = changes = zero(at.x)
+    for k in range(0, at.x.size, DOUBLES):
+        move, metric = load(at.next_y, 0, k) - load(at.y, 0, k), load(at.metric, 0, k)
+        change = load(at.next_slope, 0, k) - load(at.slope, 0, k)
+        bends += change * move
+        moves += move * move * metric
+        changes += change * change / metric
+    bend, moved = total(bends), total(moves)
     if not -math.inf < step * bend <= moved:  # Or it overflowed.
         return max(step / 2.0, _SHORTEST_STEP), 1.0
-    if moved > 0.0:  # A run starts with y⁺ = y.
+    has_moved = 1.0 if moved > 0.0 else 0.0  # A run starts with y⁺ = y, and with s = −∇f(y).
+    if has_moved:
         step = min(_GROWTH * step, _LONGEST_STEP)
     if bend > 0.0:  # ⟨Δ∇f, Δy⟩ / ‖Δ∇f‖² feels the steepest direction before it blows up.
-        step = min(step, bend / _inner(at.next_slope, at.slope, at.next_slope, at.slope))
+        step = min(step, bend / total(changes))
     for k in range(0, at.x.size, DOUBLES):
+        change = load(at.next_slope, 0, k) - load(at.slope, 0, k)
+        store(at.violation, 0, k, load(at.violation, 0, k) + has_moved * change)
         store(at.x, 0, k, load(at.next_x, 0, k))
         store(at.y, 0, k, load(at.next_y, 0, k))
         store(at.slope, 0, k, load(at.next_slope, 0, k))
@@ -128,20 +141,25 @@ def _accept_or_backtrack(at: _Iterates, step: float, alpha: float) -> tuple[floa
 class Fista:
     """One run, which can be continued to a smaller target or in another precision.
 
-    The residual is the largest row of the gradient mapping, ‖y − prox(y − τ∇f(y))‖ / τ, with
-    row j measured in units[j]. It is zero exactly at a minimiser.
+    The residual is the largest row of ∇f(y) + s⁺, with row j measured in units[j]. For M = 1,
+    that is the gradient mapping, (y − prox(y − τ∇f(y))) / τ. It is zero exactly at a minimiser.
     """
 
     def __init__(
         self, smooth: Smooth, penalty: Prox, start: Floats, units: Floats, step: float
     ) -> None:
         n_rows, self._n_outputs = start.shape
-        buffers = aligned_zeros((6, n_rows, padded_width(self._n_outputs, np.float32)))
+        buffers = aligned_zeros((8, n_rows, padded_width(self._n_outputs, np.float32)))
         self._at, self._penalty, self._units = _Iterates(*buffers), penalty, units
         self._at.next_x[:, : self._n_outputs] = start
+        self._at.metric[:] = 1.0
         self.least_unit = float(units.min())
         self.step, self.residual = step, math.inf
         self.continue_with(smooth)
+
+    def use_metric(self, metric: Floats) -> None:
+        """M for the first rows."""
+        self._at.metric[: len(metric), : self._n_outputs] = metric
 
     def continue_with(self, smooth: Smooth) -> None:
         """The same function, in another precision, from the last prox point."""

@@ -12,23 +12,26 @@ _CHEAP = 3.0
 # Each run of FISTA aims at least this far below its last residual, and below its estimate.
 _MARGIN = 0.7
 # The error for a residual of 1 is taken to be in this range. Its estimate falls slowly.
-_LEAST_RATIO, _LARGEST_RATIO, _SLOWEST_FALL = 0.1, 100.0, 0.7
+_LEAST_RATIO, _FIRST_RATIO, _LARGEST_RATIO, _SLOWEST_FALL = 0.1, 0.3, 100.0, 0.7
 # A first burst costs this many certificates, and each later one more than the last.
 _CERTIFICATES_A_BURST, _BURST_GROWTH = 6.0, 1.3
 # What Python adds to a certificate and to a gradient, in multiply-adds.
 _CERTIFICATE_OVERHEAD, _GRADIENT_OVERHEAD = 2e7, 1e5
 # A run loses its momentum only to drop this share of its rows, and only in its first bursts.
 _WORTH_DROPPING, _EARLY_BURSTS = 0.25, 4
-
-# After a run of so many gradients, the next is likely to repay stretching its rows.
+# After a run of so many gradients, the next is likely to repay a step for each coefficient.
 _LONG_RUN = 16
 
 
 class Pace:
-    def __init__(self, certificate_work: float) -> None:
-        self._certificate_work, self._error_per_residual = certificate_work, 1.0
-        self.expects_long_run, self._target = False, 0.0
+    def __init__(self, certificate_work: float, may_stretch: bool) -> None:
+        self._certificate_work, self._error_per_residual = certificate_work, _FIRST_RATIO
+        self.expects_long_run, self._may_stretch, self._target = False, may_stretch, 0.0
         self.burst = self._first_burst = self._n_bursts = 0
+
+    @property
+    def stretches(self) -> bool:
+        return self._may_stretch and self.expects_long_run
 
     def begin(self, subproblem: Subproblem) -> None:
         gradient = 2.0 * subproblem.work + _GRADIENT_OVERHEAD
@@ -56,7 +59,7 @@ class Pace:
 
     def may_start_afresh(self, subproblem: Subproblem, features: Indices) -> bool:
         """Whether a run that is not over would gain by going on with these features."""
-        if self._n_bursts == 1 and not subproblem.tried_stretching:
+        if self.stretches and not subproblem.tried_stretching:
             return True
         is_smaller = len(features) < (1.0 - _WORTH_DROPPING) * len(subproblem.features)
         return is_smaller and self._n_bursts <= _EARLY_BURSTS

@@ -17,12 +17,14 @@ from mrlr_cvx.solver.centring import (
     centred_intercept,
     curvature_centring,
     plain_intercept,
-    stretches,
+    stretches_and_metric,
 )
 from mrlr_cvx.solver.fista import Fista
 from mrlr_cvx.solver.point import Point
 
 _FLOAT64_NOISE = 1e-15
+# The longer steps of a metric feel the noise of float32 this much sooner.
+_METRIC_NOISE = 4.0
 # float32 has stalled if this many iterations end no nearer than they began.
 _PATIENCE = 400
 # Multiply-adds in one call of the loop. Between calls, Python can act on Ctrl-C.
@@ -43,7 +45,7 @@ class Start(NamedTuple):
     experience: Experience
     allows_float32: bool
     # `RowPenalty.stretched`, if the run will be long enough to repay a pass over the columns.
-    stretch: Callable[[Prox, Floats], Prox | None] | None = None
+    stretch: Callable[[Prox, Floats], Prox] | None = None
 
 
 class Subproblem:
@@ -60,19 +62,22 @@ class Subproblem:
         X = design.select(self.features, np.float32 if self._in_float32 else np.float64)
         self.work, self.tried_stretching = X.work, start.stretch is not None
 
-        rows, self._factors = start.point.rows.copy(), np.ones(len(self.features))
+        rows, self._factors, metric = start.point.rows.copy(), np.ones(len(self.features)), None
+        self._unit = float(units.min())
         if design.has_intercept and start.curvature is not None:
             moments = X.correlate(start.curvature)[:, : design.n_outputs]
             self._centring = curvature_centring(moments)
             rows[-1] = centred_intercept(rows, self._centring)
             if start.stretch and len(self.features):
                 squares = X.second_moments(start.curvature, moments)
-                factors = stretches(squares, moments, self._centring)
-                if stretched := start.stretch(penalty, factors):
-                    penalty, self._factors, units = stretched, factors, units * np.r_[factors, 1.0]
-                    X.stretch(factors)
-                    rows[:-1] /= factors[:, None]
-                    self._centring[:-1] *= factors[:, None]
+                self._factors, metric = stretches_and_metric(squares, moments, self._centring)
+                penalty, units = (
+                    start.stretch(penalty, self._factors),
+                    units * np.r_[self._factors, 1],
+                )
+                X.stretch(self._factors)
+                rows[:-1] /= self._factors[:, None]
+                self._centring[:-1] *= self._factors[:, None]
         else:
             self._centring = np.zeros(rows.shape)
             self._centring[-1] = design.has_intercept  # A scale of 0 keeps the intercept at 0.
@@ -80,7 +85,9 @@ class Subproblem:
         self._fista = Fista(
             loss.smooth(X, self._padded), penalty, rows, units, start.experience.step
         )
-        self._unit = self._fista.least_unit
+        self._noisiness = 1.0 if metric is None else _METRIC_NOISE
+        if metric is not None:
+            self._fista.use_metric(metric)
 
     @property
     def point(self) -> Point:
@@ -113,7 +120,7 @@ class Subproblem:
         return n_iter
 
     def _run_in_float32(self, target: float, max_iter: int) -> int:
-        target = max(target, self._experience.float32_noise / self._unit)
+        target = max(target, self._noisiness * self._experience.float32_noise / self._unit)
         n_iter = 0
         while self.residual > target and n_iter < max_iter:
             used = self._iterate(target, min(self._until_review, max_iter - n_iter))

@@ -29,7 +29,8 @@ class WorkingSetSolver:
         self._problem, self.callback, self.max_iter = problem, callback, max_iter
         self.certifier = Certifier(problem)
         self.n_iter = 0
-        self._experience, self.pace = Experience(), Pace(self.certifier.work)
+        may_stretch = problem.penalty.can_stretch and not problem.design.is_tiny
+        self._experience, self.pace = Experience(), Pace(self.certifier.work, may_stretch)
 
     def minimise(
         self, start: Point, gamma: float, tol: float, float32: bool = True
@@ -95,7 +96,7 @@ class WorkingSetSolver:
         if problem.penalty.is_coercive(gamma) and len(start.features):
             units[:-1] = problem.penalty.strengths(start.features, gamma)
             units[-1] = units[:-1].min()
-        stretch = problem.penalty.stretched if self.pace.expects_long_run else None
+        stretch = problem.penalty.stretched if self.pace.stretches else None
         subproblem = Subproblem(
             problem.design,
             problem.loss,
