@@ -8,7 +8,7 @@ from mrlr_cvx.arrays import Indices
 from mrlr_cvx.solver.subproblem import Subproblem
 
 # Iterations are cheap if the working set holds under one in this many of X's entries.
-_CHEAP = 3.0
+_CHEAP, _LOWEST_AIM = 3.0, 0.04
 # Each run of FISTA aims at least this far below its last residual, and below its estimate.
 _MARGIN = 0.7
 # The error for a residual of 1 is taken to be in this range. Its estimate falls slowly.
@@ -40,8 +40,8 @@ class Pace:
         self._n_bursts = 0
 
     def target(self, subproblem: Subproblem, tol: float) -> float:
-        # Where a certificate costs many iterations, up to a further digit is all but free.
-        aim = tol * min(max(_CHEAP * subproblem.work / self._certificate_work, 0.1), 1.0)
+        # Where a certificate costs many iterations, further accuracy is all but free.
+        aim = tol * min(max(_CHEAP * subproblem.work / self._certificate_work, _LOWEST_AIM), 1.0)
         self._target = _MARGIN * min(aim / self._error_per_residual, subproblem.residual)
         return self._target
 
