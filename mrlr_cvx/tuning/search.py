@@ -138,8 +138,8 @@ class Search:
     def _next_lam(self) -> float | None:
         curves, waiting = self._curves, self._waiting
         best = min(curves, key=lambda curve: curve.lowest)
+        tie = near_tie(best.error, self._folds.scored_share)
         if self._may_add_lams:
-            tie = near_tie(best.error, self._folds.scored_share)
             if curves[-1].lowest > best.lowest + _HARM * tie:
                 waiting.clear()
             waiting[:-1] = [lam for lam in waiting[:-1] if lam > _UNFELT * best.best_gamma]
@@ -151,5 +151,7 @@ class Search:
         if curves[-1].lowest < np.min([curve.lowest for curve in curves[:-1]]) - self._negligible:
             is_allowed = curves[-1].lam < _LARGEST_LAM * self._area.scale
             return curves[-1].lam * LAM_STEP if is_allowed else None
+        if curves[0].lam == 0 and curves[0].lowest <= best.lowest + tie:
+            return None  # What lies between two near-ties would be one more.
         least = max(_UNFELT * LAM_STEP * best.best_gamma, SMALLEST * self._area.scale)
         return smallest / LAM_STEP if best.lam <= smallest > least else None
