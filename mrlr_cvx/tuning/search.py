@@ -6,6 +6,7 @@ from its neighbour's fits, near their best γ, and λ stops rising once it clear
 
 import math
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -50,9 +51,11 @@ class Search:
 
         It gives up at once if its first points show that it will not get below `to_beat`.
         """
-        if to_beat < math.inf and (probe := self._probe(stream)).promise(1) > to_beat:
-            self._curves = [probe]
-            return probe.table()
+        if to_beat < math.inf:
+            if (probe := self._probe(stream)).promise(1) > to_beat:
+                self._curves = [probe]
+                return probe.table()
+            self._start_beside(probe)
         while True:
             self._advance(stream, self._curves)
             best = min(curve.lowest for curve in self._curves)
@@ -70,6 +73,13 @@ class Search:
         self._advance(stream, [probe])
         probe.wanted = wanted
         return probe
+
+    def _start_beside(self, probe: Curve) -> None:
+        """Its fits are far nearer to the other curves than the last round's are."""
+        for curve in self._curves:
+            if curve is not probe:
+                starts = [trace.nearest(curve.gammas[0]) for trace in probe.traces]
+                curve.traces = list(map(Trace, self._factors, repeat(()), starts))
 
     def traces_at(self, lam: float) -> list[Trace]:
         return next(curve.traces for curve in self._curves if curve.lam == lam)
