@@ -84,7 +84,7 @@ class Round:
         self.results = search.run(setting.stream, step.to_beat if step else np.inf)
         self.chosen = choose(self.results, setting.rule, splits.scored_share)
         self.gamma, self.lam = (float(self.results.at[self.chosen, a]) for a in ("gamma", "lam"))
-        self._near = [trace.nearest(self.gamma) for trace in search.traces_at(self.lam)]
+        self._near = search.fits_near(self.gamma, self.lam)
         if before is None:
             self._first_gamma = self.gamma
 

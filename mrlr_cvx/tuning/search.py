@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from mrlr_cvx.parallel import Stream
+from mrlr_cvx.solver.solution import Solution
 from mrlr_cvx.tuning.choice import near_tie
 from mrlr_cvx.tuning.curves import Curve
 from mrlr_cvx.tuning.grid import LAM_STEP, SMALLEST, Area
@@ -23,8 +24,9 @@ from mrlr_cvx.tuning.reweighting import Factors
 _LARGEST_LAM = 10.0
 # A gain is too small to pursue under this share of the deviance, or this share of the null one.
 _FLAT, _NEGLIGIBLE = 0.01, 3e-4
-# A λ under this share of the best γ acts like λ = 0.
-_UNFELT = 0.25
+# A λ under the first share of the best γ waits until larger ones have failed. Under the second, it
+# acts like λ = 0.
+_SLIGHT, _UNFELT = 0.25, 0.1
 # A λ does harm if its best deviance is this many near-ties above the best of all.
 _HARM = 1.5
 
@@ -63,9 +65,25 @@ class Search:
                 curve.wanted = self._wanted(curve, best)
             if all(curve.wanted == curve.reached for curve in self._curves):
                 if (lam := self._next_lam()) is None:
-                    return pd.concat([curve.table() for curve in self._curves], ignore_index=True)
+                    break
                 self._curves.append(self._curve_at(lam))
                 self._curves.sort(key=lambda curve: curve.lam)
+        self._refine(stream)
+        table = pd.concat([curve.table() for curve in self._curves])
+        return table.sort_values(["lam", "gamma"], ascending=[True, False], ignore_index=True)
+
+    def _refine(self, stream: Stream) -> None:
+        """Halve the long steps on each side of the best point, unless the curve is flat there."""
+        best = min(self._curves, key=lambda curve: curve.lowest)
+        at, deviances = int(best.deviances.argmin()), best.deviances
+        around = deviances[max(at - 1, 0) : at + 2]
+        if not best.is_partial or around.max() <= (1 + _FLAT / 2) * best.lowest + self._negligible:
+            return
+        neighbours = best.gammas[max(at - 1, 0) : at] + best.gammas[at + 1 : at + 2]
+        gammas = [math.sqrt(best.best_gamma * gamma) for gamma in neighbours]
+        traces = [Trace(last=trace.nearest(best.best_gamma)) for trace in best.traces]
+        self._curves.append(Curve(best.lam, gammas, len(gammas), traces, self._folds))
+        self._advance(stream, self._curves[-1:])
 
     def _probe(self, stream: Stream) -> Curve:
         probe = self._curves[len(self._curves) // 2]
@@ -81,8 +99,10 @@ class Search:
                 starts = [trace.nearest(curve.gammas[0]) for trace in probe.traces]
                 curve.traces = list(map(Trace, self._factors, repeat(()), starts))
 
-    def traces_at(self, lam: float) -> list[Trace]:
-        return next(curve.traces for curve in self._curves if curve.lam == lam)
+    def fits_near(self, gamma: float, lam: float) -> list[Solution]:
+        """One for each fold, to start a fit from."""
+        curve = next(c for c in self._curves if c.lam == lam and gamma in c.gammas[: c.reached])
+        return [trace.nearest(gamma) for trace in curve.traces]
 
     def _first_lams(self) -> Sequence[float]:
         if not isinstance(self._grid.lams, int):
@@ -152,7 +172,7 @@ class Search:
         if self._may_add_lams:
             if curves[-1].lowest > best.lowest + _HARM * tie:
                 waiting.clear()
-            waiting[:-1] = [lam for lam in waiting[:-1] if lam > _UNFELT * best.best_gamma]
+            waiting[:-1] = [lam for lam in waiting[:-1] if lam > _SLIGHT * best.best_gamma]
         if waiting:
             return waiting.pop(0)
         if not self._may_add_lams:
@@ -161,7 +181,5 @@ class Search:
         if curves[-1].lowest < np.min([curve.lowest for curve in curves[:-1]]) - self._negligible:
             is_allowed = curves[-1].lam < _LARGEST_LAM * self._area.scale
             return curves[-1].lam * LAM_STEP if is_allowed else None
-        if curves[0].lam == 0 and curves[0].lowest <= best.lowest + tie:
-            return None  # What lies between two near-ties would be one more.
         least = max(_UNFELT * LAM_STEP * best.best_gamma, SMALLEST * self._area.scale)
         return smallest / LAM_STEP if best.lam <= smallest > least else None
