@@ -124,7 +124,7 @@ def fit(
         "max_features": max_genes,
         "gammas": 30,
         "cv_tol": 1e-2,
-        "store_cv_proba": True,
+        "store_cv_proba": "enough",
         "n_jobs": -1,
     }
     classifier = MultiresolutionClassifierCV(sets, **options | tuning)

@@ -41,7 +41,7 @@ def add_to(commands: Any) -> None:
     fit.add_argument("--learn-hierarchy", metavar="JSON", help="learn sets, and write them here")
     fit.add_argument("--donor", metavar="COLUMN", help="hold out whole groups of this column")
     fit.add_argument(
-        "--folds", type=int, help="default: 5, of which a large reference tunes on fewer"
+        "--folds", type=int, help="default: 5, of which a large reference needs only some"
     )
     fit.add_argument(
         "--rule",

@@ -19,7 +19,13 @@ from mrlr_cvx.models.inflation import LEAST_GAMMA, needed_gammas
 from mrlr_cvx.models.parts import Part, Training
 from mrlr_cvx.models.resampling import with_frequencies
 from mrlr_cvx.models.rounds import Setting, run_rounds
-from mrlr_cvx.models.splitting import AUTO_FOLDS, folds_needed, make_folds, make_splitter
+from mrlr_cvx.models.splitting import (
+    AUTO_FOLDS,
+    folds_to_report,
+    folds_to_tune,
+    make_folds,
+    make_splitter,
+)
 from mrlr_cvx.models.supported import TestedEstimator
 from mrlr_cvx.parallel import task_stream
 from mrlr_cvx.solver.solution import Solution, describe_shortfall
@@ -55,6 +61,8 @@ class MultiresolutionClassifierCV(TestedEstimator):
     resamples : the number of refits to half of the rows, which give each claim's frequency
     tol, cv_tol : the duality gap of the final fit, and of the fits inside the folds
     store_cv_proba : keep each row's held-out probabilities at the chosen point, in `cv_proba_`
+        With "enough" and cv="auto", only the folds that hold out 5,000 rows and ten of each class
+        are fitted, and the other rows are NaN.
     n_jobs : the number of joblib workers, which are threads unless joblib is told otherwise
         By default 1, or the number in `joblib.parallel_config`.
     verbose : show a progress bar once the search has run for two seconds
@@ -91,7 +99,7 @@ class MultiresolutionClassifierCV(TestedEstimator):
         tol: float = TOL,
         cv_tol: float = 3e-3,
         max_iter: int = MAX_ITER,
-        store_cv_proba: bool = False,
+        store_cv_proba: bool | Literal["enough"] = False,
         n_jobs: int | None = None,
         verbose: bool = True,
         random_state: Any = 0,
@@ -178,11 +186,12 @@ class MultiresolutionClassifierCV(TestedEstimator):
         is_auto = isinstance(self.cv, str) and self.cv == "auto"
         cv = AUTO_FOLDS if is_auto else self.cv
         splitter = make_splitter(cv, training, groups, self.random_state)
-        needed = folds_needed(training) if is_auto and groups is None else None
-        most = None if self.store_cv_proba else needed
+        needed = most = folds_to_tune(training) if is_auto and groups is None else None
+        if needed and self.store_cv_proba:
+            most = folds_to_report(training) if self.store_cv_proba == "enough" else None
         folds, self.rare_classes_ = make_folds(splitter, X, training, groups, self.classes_, most)
         scope = Scope(len(folds))
-        if needed is not None:
+        if needed and needed < AUTO_FOLDS:
             scope = Scope(min(needed, len(folds)), needed / AUTO_FOLDS)
         narrowed = without_unused_columns(X, training, folds)
         return Splits(*narrowed, scope, count_threads(self.n_jobs))

@@ -16,15 +16,30 @@ from mrlr_cvx.models.parts import Training
 AUTO_FOLDS = 5
 # This many held-out rows choose the penalties about as well as more would.
 _ENOUGH_ROWS, _ENOUGH_A_CLASS = 1000, 30
+_ROWS_TO_REPORT, _RAREST_TO_REPORT = 5000, 10
 
 
-def folds_needed(training: Training) -> int | None:
-    """How many of `AUTO_FOLDS` folds hold out enough rows, or None if it takes them all."""
-    weights = training.weights[~training.labels.is_coarse]
-    n_rows = weights.sum() ** 2 / (weights @ weights)  # Fewer if a few have most of the weight.
+def folds_to_tune(training: Training) -> int:
+    """How many of `AUTO_FOLDS` folds hold out enough rows to choose the penalties."""
     enough = max(_ENOUGH_ROWS, _ENOUGH_A_CLASS * training.labels.n_classes)
-    needed = math.ceil(AUTO_FOLDS * enough / n_rows - 1e-9)
-    return needed if needed < AUTO_FOLDS else None
+    return _folds_holding(enough / _effective_rows(training))
+
+
+def folds_to_report(training: Training) -> int:
+    """How many hold out enough rows, in all and of the rarest class, to report accuracies."""
+    rarest = training.labels.known_weight(np.sign(training.weights)).min()
+    share = max(_ROWS_TO_REPORT / _effective_rows(training), _RAREST_TO_REPORT / max(rarest, 1))
+    return max(_folds_holding(share), folds_to_tune(training))
+
+
+def _effective_rows(training: Training) -> float:
+    """Fewer than there are, if a few have most of the weight."""
+    weights = training.weights[~training.labels.is_coarse]
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def _folds_holding(share: float) -> int:
+    return min(math.ceil(AUTO_FOLDS * share - 1e-9), AUTO_FOLDS)
 
 
 def make_splitter(cv: Any, training: Training, groups: Any, random_state: Any) -> Any:
