@@ -18,6 +18,7 @@ class Curve:
     traces: list[Trace]
     folds: Folds
     is_partial: bool = False  # It starts near its neighbour's best, and not at γ_max.
+    unless_it_turns: int = 0  # It goes on to this many points while each is the lowest so far.
     may_stop: bool = True  # Whether a fold stops on its own once its deviance rises.
 
     @property

@@ -111,7 +111,10 @@ class Search:
 
     def _whole_curve(self, lam: float) -> Curve:
         gammas, wanted = self._area.gammas(lam, is_users_count=self._factors[0] is None)
-        return Curve(lam, gammas, wanted, list(map(Trace, self._factors)), self._folds)
+        curve = Curve(lam, gammas, wanted, list(map(Trace, self._factors)), self._folds)
+        if self._factors[0] is not None and isinstance(self._grid.gammas, int):
+            curve.wanted, curve.unless_it_turns = min(wanted, RISING_POINTS), wanted
+        return curve
 
     def _curve_at(self, lam: float) -> Curve:
         if not self._follows:
@@ -153,6 +156,8 @@ class Search:
         if reached < needed:
             curve.may_stop = False
             return needed
+        if reached < curve.unless_it_turns and deviances[-1] == curve.lowest:
+            return reached + 1
         # Partial and reweighted paths have longer steps, and the first has found the valley.
         is_later = curve.is_partial or self._factors[0] is not None
         back = min(1 if is_later else RISING_POINTS, reached - 1)
