@@ -119,7 +119,7 @@ def held_out(data, columns, seed, fold, stratified=False, **options):
 
 
 def real_cells(arguments):
-    run, seed = Parallel(arguments.jobs), arguments.seed
+    run, seed = Parallel(arguments.jobs, max_nbytes=None), arguments.seed
     for tissue in arguments.tissues:
         file, columns, large = TISSUES[tissue]
         data = anndata.read_h5ad(arguments.data / f"{file}.h5ad")
