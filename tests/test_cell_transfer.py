@@ -182,10 +182,11 @@ def test_cellxgene_symbols_and_lists_of_genes(query, tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     data.write_h5ad("reference.h5ad")
-    (tmp_path / "genes.txt").write_text("\n".join(symbols[10:100]))
     command = "fit reference.h5ad --labels type --folds 2 --genes-of genes.txt --out m.npz"
-    assert main(command.split()) == 0
-    assert cells.load("m.npz").recipe.genes[0] == symbols[10:100]
+    for line in ("{}\n", "{},0.5\n"):
+        (tmp_path / "genes.txt").write_text("".join(map(line.format, symbols[10:100])))
+        assert main(command.split()) == 0
+        assert cells.load("m.npz").recipe.genes[0] == symbols[10:100]
 
 
 def test_a_reference_of_a_guessed_scale_is_read_alike_as_a_query():

@@ -139,6 +139,8 @@ def _gene_names(query: Any, known: list[list[str]]) -> list[list[str]]:
             match_genes(known, names_of(axis)).found.sum()
             for axis in (table, pd.DataFrame(index=table.columns))
         )
+        if in_rows > in_columns and match_genes(known, [[str(table.index.name)]]).found.any():
+            return [with_header_as_row(table)[0].dropna().tolist()]  # With scores, but no header.
         source = replace(source, data=table, genes_by_cells=in_rows > in_columns)
     with open_cells(source) as cells:
         return cells.fully_measured().names
