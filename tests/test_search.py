@@ -56,3 +56,10 @@ def test_the_search_predicts_as_well_as_a_full_grid(model):
     found, best = (log_loss(drawn.test.y, m.predict_proba(drawn.test.X)) for m in (search, full))
     assert found < 1.02 * best
     assert len(search.cv_results_) < 0.6 * len(full.cv_results_)
+
+
+def test_reweighting_is_judged_on_the_whole_of_a_given_grid():
+    drawn = simulate(4, 30, n_train=400, random_state=0)
+    grid = {"gammas": [0.2, 0.19, 0.02, 0.01, 0.005, 0.002], "lams": [0.001, 0.003]}
+    model = MultiresolutionClassifierCV(drawn.sets, **grid).fit(drawn.train.X, drawn.train.y)
+    assert model.n_rounds_ > 0

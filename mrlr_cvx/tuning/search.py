@@ -51,9 +51,11 @@ class Search:
     def run(self, stream: Stream, to_beat: float = math.inf) -> pd.DataFrame:
         """The table of every point that all folds reached.
 
-        It gives up at once if its first points show that it will not get below `to_beat`.
+        On a grid of its own, it gives up once its first points show that it will not get below
+        `to_beat`. The first points of a given grid may be far from the best.
         """
-        if to_beat < math.inf:
+        is_own = isinstance(self._grid.gammas, int) and isinstance(self._grid.lams, int)
+        if is_own and to_beat < math.inf:
             if (probe := self._probe(stream)).promise(1) > to_beat:
                 self._curves = [probe]
                 return probe.table()
