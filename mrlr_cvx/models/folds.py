@@ -59,7 +59,7 @@ class Splits:
         self._scorers: dict[int, _HeldOut] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        """Each process lays the folds out for its own processor."""
+        """Each process lays the folds out for itself."""
         return vars(self) | {"_problems": {}, "_scorers": {}}
 
     def problem(self, index: int, factors: Factors | None) -> Problem:

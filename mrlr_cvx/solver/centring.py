@@ -7,6 +7,8 @@ rare. That one direction would set the step for every coefficient. So FISTA work
 
 which moves it into the intercept. The intercept has no penalty, so it can have a scale per class.
 A centring is the p × K matrix of the mₖ, with the scales as its last row.
+
+A long run also stretches each column, and gives each coefficient a step that suits its curvature.
 """
 
 import numpy as np

@@ -153,7 +153,7 @@ class Fista:
         self._at, self._penalty, self._units = _Iterates(*buffers), penalty, units
         self._at.next_x[:, : self._n_outputs] = start
         self._at.metric[:] = 1.0
-        self.least_unit = float(units.min())
+        self._least_unit = float(units.min())
         self.step, self.residual = step, math.inf
         self.continue_with(smooth)
 
@@ -176,7 +176,7 @@ class Fista:
         f, h, loop = self.smooth, self._penalty, _compiled_loop
         if not (isinstance(f, tuple) and isinstance(h, tuple)):
             f, h, loop = CalledSmooth(f), Called(h), _loop
-        stop = _Stop(target, self._units, target * self.least_unit, max_iter)
+        stop = _Stop(target, self._units, target * self._least_unit, max_iter)
         used, self.residual, self.step, self._alpha = loop(
             f, h, self._at, stop, self.step, self._alpha
         )

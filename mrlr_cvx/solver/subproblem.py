@@ -71,10 +71,8 @@ class Subproblem:
             if start.stretch and len(self.features):
                 squares = X.second_moments(start.curvature, moments)
                 self._factors, metric = stretches_and_metric(squares, moments, self._centring)
-                penalty, units = (
-                    start.stretch(penalty, self._factors),
-                    units * np.r_[self._factors, 1],
-                )
+                penalty = start.stretch(penalty, self._factors)
+                units = units * np.append(self._factors, 1.0)
                 X.stretch(self._factors)
                 rows[:-1] /= self._factors[:, None]
                 self._centring[:-1] *= self._factors[:, None]
