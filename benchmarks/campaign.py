@@ -50,10 +50,12 @@ def _power(rng, low, high, size=None):
     return 10.0 ** rng.uniform(low, high, size)
 
 
-def _features(rng, traits):
+def _features(rng, traits, is_large):
     n, p = rng.integers(20, 101), rng.integers(2, 16)
     if "wide" in traits:
         n, p = rng.integers(12, 26), rng.integers(50, 151)
+    if is_large:
+        n, p = (4 * n, 8 * p) if "wide" in traits else (600 + 10 * n, 30 + p)
     X = rng.normal(size=(n, p))
     if "heavy tails" in traits:
         X = rng.standard_t(rng.uniform(0.7, 2.5), (n, p)) if rng.random() < 0.6 else np.exp(3 * X)
@@ -126,12 +128,12 @@ def _top_gamma(X, y, options):
     return (np.linalg.norm(slope, axis=1) / options.get("feature_weights", 1.0)).max() or 1.0
 
 
-def draw(seed):
+def draw(seed, is_large=False):
     """Each trait takes its turn, and half of the instances mix it with one or two more."""
     rng = np.random.default_rng(seed)
     others = rng.choice(TRAITS, rng.choice([0, 0, 1, 2])).tolist()
     traits = sorted({TRAITS[seed % len(TRAITS)], *others})
-    X = _features(rng, traits)
+    X = _features(rng, traits, is_large)
     n_outputs = rng.integers(4, 9) if {"deep sets", "crossing sets"} & {*traits} else 0
     n_outputs = rng.integers(9, 21) if "many classes" in traits else n_outputs or rng.integers(2, 7)
     n_outputs = min(n_outputs, len(X))
@@ -177,12 +179,12 @@ def _objective(stated, beta, intercept):
     return stated.row_weights @ losses + penalty.value(beta, stated.gamma, stated.lam)
 
 
-def judge(instance, with_reference=False, further=3000, further_tol=1e-10):
+def judge(instance, with_reference=False, further=3000, further_tol=1e-10, tol=TOL):
     args, options = instance.args, instance.options
     stated = make_instance(*args, **options)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*did not converge")
-        fit = mrlr_cvx.solve(*args, **options, tol=TOL)
+        fit = mrlr_cvx.solve(*args, **options, tol=tol)
         tight = mrlr_cvx.solve(*args, **options, tol=further_tol, max_iter=further, warm_start=fit)
         conic = mrlr_reference.solve(*args, **options, max_iter=200) if with_reference else None
     value, *others = (_objective(stated, f.beta, f.intercept) for f in (fit, tight, conic) if f)
@@ -203,16 +205,19 @@ def main():
     parser.add_argument("--reference-every", type=int, default=500, help="0 for never")
     parser.add_argument("--further", type=int, default=300, help="gradients to continue a fit for")
     parser.add_argument("--further-tol", type=float, default=1e-10, help="the gap to continue to")
+    parser.add_argument("--tol", type=float, default=TOL)
+    parser.add_argument("--large", action="store_true", help="large enough for float32 and metrics")
     given = parser.parse_args()
     drawn, failed, by_reference = Counter(), Counter(), Counter()
     seeds = {"Not converged": [], "Gap below the true excess": [], "Worse than the start": []}
     started = time.process_time()
     for seed in range(given.first, given.first + given.count):
-        instance = draw(seed)
+        instance = draw(seed, given.large)
         with_reference = given.reference_every and seed % given.reference_every == 0
         # With dozens of crossing sets, the reference's certificate can take minutes.
         is_slow = {"crossing sets", "many classes"} <= {*instance.traits}
-        verdict = judge(instance, with_reference and not is_slow, given.further, given.further_tol)
+        stopping = given.further, given.further_tol, given.tol
+        verdict = judge(instance, with_reference and not is_slow, *stopping)
         drawn.update([*instance.traits, "all"])
         failed.update([] if verdict.converged else [*instance.traits, "all"])
         by_reference[verdict.reference_converged] += 1
