@@ -1,4 +1,4 @@
-"""Annotation of the Zheng set: beside CellTypist, and with coarse labels."""
+"""Annotation of the Zheng set and the pancreas: beside CellTypist, and with coarse labels."""
 
 import argparse
 import os
@@ -20,7 +20,8 @@ COLUMNS = ["lineage", "subpop", "subset", "cell_type"]
 
 
 def fit(data, **options):
-    return cells.fit(data, COLUMNS, **{"n_jobs": 1, "verbose": False} | options)
+    columns = COLUMNS if COLUMNS[0] in data.obs else ["compartment", "broad", "cell_type"]
+    return cells.fit(data, columns, **{"n_jobs": 1, "verbose": False} | options)
 
 
 def accuracy(train, test, **options):
@@ -77,13 +78,14 @@ if __name__ == "__main__":
     parser.add_argument("--celltypist", help="a Python that has CellTypist")
     arguments = parser.parse_args()
     threadpool_limits(1)
-    zheng = anndata.read_h5ad(arguments.data / "pbmc_zheng_sorted.h5ad")
-    held_out = np.arange(len(zheng)) % 4 == 0
-    train, test = zheng[~held_out].copy(), zheng[held_out].copy()
-    fit(train[::4], gammas=4, lams=2, cv=2)  # Loads the compiled kernels.
-    accuracy(train, test)
-    if arguments.celltypist:
-        celltypist(arguments.celltypist, train, test)
+    for name in ("pancreas_baron_donor1", "pbmc_zheng_sorted"):
+        data = anndata.read_h5ad(arguments.data / f"{name}.h5ad")
+        held_out = np.arange(len(data)) % 4 == 0
+        train, test = data[~held_out].copy(), data[held_out].copy()
+        fit(train[::2])  # Loads the compiled kernels.
+        accuracy(train, test)
+        if arguments.celltypist:
+            celltypist(arguments.celltypist, train, test)
     accuracy(train, test, screen="variable", reweight=0, rule="min")
     accuracy(train, test, target_sum=1e4, reweight=0, rule="min")
     pbmc3k = anndata.read_h5ad(arguments.data / "pbmc3k.h5ad")
