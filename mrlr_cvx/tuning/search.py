@@ -158,13 +158,13 @@ class Search:
         if reached < needed:
             curve.may_stop = False
             return needed
+        tie = near_tie(curve.error, self._folds.scored_share)
         if reached < curve.unless_it_turns and deviances[-1] == curve.lowest:
-            return reached + 1
+            return reached + (curve.promise(1) <= best + tie)
         # Partial and reweighted paths have longer steps, and the first has found the valley.
         is_later = curve.is_partial or self._factors[0] is not None
         back = min(1 if is_later else RISING_POINTS, reached - 1)
         least_gain = _FLAT * deviances[-back:].min() + self._negligible
-        tie = near_tie(curve.error, self._folds.scored_share)
         is_promising = curve.slope(back) > max(least_gain, tie) and curve.promise(back) <= best
         ends_on_best = reached > 1 and deviances[-1] <= min(best, deviances[-2] - least_gain)
         if not (is_promising or ends_on_best):
