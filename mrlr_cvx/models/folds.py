@@ -46,7 +46,8 @@ class Splits:
     ) -> None:
         self.X, self.training, self.folds = X, training, folds
         self.n_scored, self.scored_share = scope
-        self._n_threads = max(1, n_threads // self.n_scored)  # The folds share the cores.
+        # The folds share the cores. With two threads each, the last fold leaves none idle.
+        self._n_threads = max(min(n_threads, 2), n_threads // self.n_scored)
         scored = folds[: self.n_scored]
         weights = np.array([training.weights[fold.test].sum() for fold in scored])
         self.held_out_weights = weights / weights.sum()
