@@ -7,8 +7,9 @@ from functools import partial
 from itertools import starmap
 from typing import Any, Literal, Protocol
 
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 
@@ -39,6 +40,8 @@ def task_stream(
     return_as = "generator" if backend.supports_return_generator else "list"
     sent: dict[int, Any] = {}
     with bar, ExitStack() as stack, Parallel(n_jobs, prefer=prefer, return_as=return_as) as run:
+        if effective_n_jobs(n_jobs) > 1:  # Idle BLAS threads spin, and would take a worker's core.
+            stack.enter_context(threadpool_limits(1, "blas"))
 
         def bind(function: Callable[..., Any], data: Any) -> Callable[..., Any]:
             if client is None:

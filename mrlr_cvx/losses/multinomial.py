@@ -128,7 +128,7 @@ class Multinomial(CompiledLoss):
                 probabilities.tilt, self._exact, P, repeat(factors), self._split(divisors), sums
             )
             if not self._design.has_intercept:
-                return float(loss + self._weights @ np.log(divisors)), shift, 0.0
+                return float(loss + self._mean_log(divisors)), shift, 0.0
             slope = sums.sum(axis=0)[0, :n_classes]
             sizes = np.abs(slope)
             imbalance = 0.0 if sizes.max() <= _BALANCED else float((sizes / self._shares).max())
@@ -141,5 +141,9 @@ class Multinomial(CompiledLoss):
             step /= max(1.0, 2.0 * size)
             shift += step
             factors[0, :n_classes] = np.exp(step)
-        value = loss + self._weights @ np.log(divisors) - self._shares @ shift
+        value = loss + self._mean_log(divisors) - self._shares @ shift
         return float(value), shift, imbalance
+
+    def _mean_log(self, divisors: Floats) -> float:
+        """Not by BLAS, whose idle threads would spin on the team's cores."""
+        return float(np.einsum("i,i", self._weights, np.log(divisors)))

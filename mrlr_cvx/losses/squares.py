@@ -59,7 +59,7 @@ class Squares(CompiledLoss):
         # The best intercept leaves residuals of mean zero.
         shift = -np.einsum("i,ik", self._weights, z) * self._design.has_intercept
         z += shift
-        squares = float(np.einsum("ik,ik->i", z, z) @ self._weights)
+        squares = float(np.einsum("i,i", np.einsum("ik,ik->i", z, z), self._weights))
         z *= self._weights[:, None]
         along_y = float(np.einsum("ik,ik", z, self._Y))
         return Evaluation(

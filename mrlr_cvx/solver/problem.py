@@ -54,7 +54,8 @@ class Problem:
         """The point's rows of beta, and its intercept, which is centred if the loss allows."""
         design, loss = self.design, self.loss
         values = point.rows[:-1] * (loss.unit * design.inverse_sd[point.features, None])
-        intercept = loss.origin + loss.unit * point.rows[-1] - design.mean[point.features] @ values
+        at_mean = np.einsum("j,jk", design.mean[point.features], values)
+        intercept = loss.origin + loss.unit * point.rows[-1] - at_mean
         if loss.ignores_shifts:
             intercept -= intercept.sum() / len(intercept)
         return values, intercept

@@ -24,7 +24,7 @@ def rounding_allowance(
 
     The dual also leaves out ⟨intercept, its slope⟩, which rounding keeps from being exactly 0.
     """
-    size = math.sqrt(np.vdot(point.rows, point.rows)) + math.sqrt(point.rows.shape[1])
+    size = math.sqrt(np.einsum("jk,jk", point.rows, point.rows)) + math.sqrt(point.rows.shape[1])
     in_loss = loss.rounding_floor + size * math.sqrt(2.0 * abs(evaluation.value))
     intercept = point.rows[-1]
     return EPSILON * in_loss + min(intercept_slope, _BALANCED) * math.sqrt(intercept @ intercept)
