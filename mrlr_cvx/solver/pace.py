@@ -53,7 +53,7 @@ class Pace:
             self.burst = int(_BURST_GROWTH * self.burst)
         # A residual far under its target, as at γ_max, shows only rounding.
         if error is not None and subproblem.residual > 1e-3 * self._target:
-            least = 0.0 if self.expects_long_run else _SLOWEST_FALL * self._error_per_residual
+            least = 0.0 if self._n_bursts else _SLOWEST_FALL * self._error_per_residual
             ratio = max(error / subproblem.residual, least, _LEAST_RATIO)
             self._error_per_residual = min(ratio, _LARGEST_RATIO)
 
