@@ -27,6 +27,8 @@ from mrlr_cvx.solver.rounding import rounding_allowance
 
 # The shares of the tolerance that float32's rounding and an inexact intercept may take.
 _ROUNDING_SHARE, _DRIFT_SHARE = 0.4, 0.05
+# Under this tolerance, the intercept is the best one up to rounding.
+_LOOSE = 1e-4
 # With less room than this, float32 columns are not even laid out.
 _LEAST_ROOM = 1e-7
 
@@ -61,7 +63,7 @@ class Certifier:
 
         design.predict(point.features, point.rows, self._z)
         room = self._room(gamma, tol)
-        evaluation = loss.evaluate(self._z, _DRIFT_SHARE * room)
+        evaluation = loss.evaluate(self._z, _DRIFT_SHARE * room if tol >= _LOOSE else 0.0)
         point.rows[-1] += evaluation.shift
         self.curvature = evaluation.curvature
         objective = evaluation.value + penalty.value(point.features, padded(point.rows), gamma)
