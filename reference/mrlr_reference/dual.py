@@ -47,10 +47,13 @@ def remainder(
     set_weights: Array,
     lam: Array,
     max_sweeps: int = _MAX_SWEEPS,
+    *,
+    short_enough: Array | float = 0.0,
 ) -> Array:
     """Each row minus its projection on lam[j] · C, by exact minimisation over each ζₗ in turn.
 
-    What is subtracted always lies in the set, so the result is never too short.
+    What is subtracted always lies in the set, so the result is never too short. A row is left as
+    it is once it is `short_enough`: the exact one is no longer, and the last digits come slowly.
     """
     radii = lam[:, None] * finite_part(set_weights)
     leaders = tie_leaders(sets, np.broadcast_to(np.isinf(set_weights), radii.shape), rows.shape[1])
@@ -69,7 +72,8 @@ def remainder(
             zetas[index][unsettled] = new
             moved += norms(new - old)
         rest[unsettled] = tie(moving, leaders[unsettled])
-        unsettled = unsettled[moved > 1e-14 * norms(rows[unsettled])]
+        is_long = (norms(rest) > short_enough)[unsettled]
+        unsettled = unsettled[is_long & (moved > 1e-14 * norms(rows[unsettled]))]
     return rest
 
 
@@ -77,5 +81,5 @@ def prox_by_duality(
     rows: Array, sets: list[list[int]], set_weights: Array, gamma: Array, lam: Array
 ) -> Array:
     """Each row minus its projection on gamma[j] · (unit ball) + lam[j] · C."""
-    rest = remainder(rows, sets, set_weights, lam)
+    rest = remainder(rows, sets, set_weights, lam, short_enough=gamma)
     return rest - shorten(rest, gamma)

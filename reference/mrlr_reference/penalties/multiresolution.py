@@ -47,7 +47,7 @@ class Multiresolution(RowPenalty):
         s, fails = 1.0, norms(G) > gamma
         for _ in range(50):
             G, w = G[fails], w[fails]
-            rest = remainder(s * G, self.sets, w, np.full(len(G), lam))
+            rest = remainder(s * G, self.sets, w, np.full(len(G), lam), short_enough=gamma)
             distance = norms(rest)
             fails = distance > gamma
             passing = s * gamma / distance.max(initial=gamma)
