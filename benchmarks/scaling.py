@@ -25,7 +25,7 @@ import sys, mrlr_cvx.cli
 mrlr_cvx.cli.main(sys.argv[1:])
 print(*(line for line in open("/proc/self/status") if "VmHWM" in line))
 """
-READING = ("_read", "part", "problem", "_rounded")
+READING = ("_read", "part", "problem", "aligned")
 
 
 def gradient():

@@ -108,15 +108,13 @@ def test_no_writable_cache_folder():
 def test_a_processor_with_no_vector_extensions(small, tmp_path):
     """It fits, and it reads a mixture's data that this processor has used and sent."""
     data = Data(small[0], small[0][:, 0])
-    assert len(data.padded_y) == data.design.n_padded_rows
+    assert len(data.y_in_blocks) == data.design.blocks.n_blocks
     (tmp_path / "data").write_bytes(pickle.dumps(data))
     code = FIT + f"""
 import pathlib, pickle
-from mrlr_cvx.kernels.alignment import aligned_zeros
 data = pickle.loads(pathlib.Path({str(tmp_path / "data")!r}).read_bytes())
-z = aligned_zeros((len(data.padded_y), 8))
-data.design.predict(np.arange(8), np.ones((9, 1)), z)
-assert np.allclose(z[:60, 0], 1 + data.X.sum(axis=1))
+z = data.design.predictor(np.arange(8), np.ones((9, 1)))
+assert np.allclose(z[:, 0], 1 + data.X.sum(axis=1))
 print(fit().objective)
 """  # fmt: skip
     generic = python(code, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))

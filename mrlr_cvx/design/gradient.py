@@ -13,7 +13,7 @@ from mrlr_cvx.design.blocks import Derivative, Writer
 from mrlr_cvx.design.matrices import Matrix
 from mrlr_cvx.kernels.alignment import aligned_zeros, padded_width
 from mrlr_cvx.kernels.compilation import for_this_processor, inline, kernel, with_methods
-from mrlr_cvx.kernels.vectors import DOUBLES, TILE, lanes, load, load_doubles, store, zero
+from mrlr_cvx.kernels.vectors import DOUBLES, lanes, load, load_doubles, store, total, zero
 
 # float32 sums move to float64 after about this many terms, before rounding builds up.
 _TERMS_PER_SUM = 512
@@ -45,35 +45,35 @@ class Composition(NamedTuple):
         """out = ∇ loss at `point`. Each block gives both products while it is in the cache."""
         X, loss, centring = self
         _to_raw_coefficients(X, centring, point)
-        for first in range(0, X.n_blocks, X.blocks_per_sum):
-            for block in range(first, min(first + X.blocks_per_sum, X.n_blocks)):
-                X.matrix.multiply(block, X.coef, X.z)
-                loss.differentiate(block, X.z)
-                _add_block(X, block)
-            _move_sums(X, out, first == 0)
+        for block in range(X.n_blocks):
+            X.matrix.multiply(block, X.coef, X.z)
+            loss.differentiate(block, X.z)
+            _add_block(X, block, out)
         _apply_chain_rule(X, centring, out)
 
 
 def standardised(
-    matrix: Matrix, centre: Floats, inverse_scale: Floats, n_outputs: int, dtype: DTypeLike
+    matrix: Matrix, centre: Floats, inverse_scale: Floats, block: tuple[int, int], dtype: DTypeLike
 ) -> Columns:
-    n_rows = len(centre) + 1
-    scratch = aligned_zeros((2 * n_rows + TILE, padded_width(n_outputs, dtype)), dtype)
-    coef, sums, z = scratch[:n_rows], scratch[n_rows:-TILE], scratch[-TILE:]
-    n_blocks = matrix.n_blocks
+    """`block` is the shape of z."""
+    n_rows, n_blocks = len(centre) + 1, matrix.n_blocks
+    coef, sums = aligned_zeros((2, n_rows, padded_width(block[0], dtype)), dtype)
     blocks_per_sum = 1 + _TERMS_PER_SUM * n_rows * n_blocks // (1 + matrix.n_stored)
+    z = aligned_zeros(block, dtype)
     return Columns(matrix, centre, inverse_scale, coef, sums, z, n_blocks, blocks_per_sum)
 
 
 @inline
-def _add_block(X: Columns, block: int) -> None:
-    """sums += [X[block], 1]ᵀ z"""
+def _add_block(X: Columns, block: int, out: Floats) -> None:
+    """sums += [X[block], 1]ᵀ zᵀ. They move to `out` now and then, and after the last block."""
     X.matrix.add_transposed(block, X.z, X.sums)
-    for k in range(0, X.z.shape[1], lanes(X.z)):
-        column_sums = zero(X.z)
-        for i in range(TILE):
-            column_sums += load(X.z, i, k)
-        store(X.sums, len(X.sums) - 1, k, load(X.sums, len(X.sums) - 1, k) + column_sums)
+    for k in range(len(X.z)):
+        sums = zero(X.z)
+        for i in range(0, X.z.shape[1], lanes(X.z)):
+            sums += load(X.z, k, i)
+        X.sums[-1, k] += total(sums)
+    if block + 1 == X.n_blocks or (block + 1) % X.blocks_per_sum == 0:
+        _move_sums(X, out, block < X.blocks_per_sum)
 
 
 @inline
@@ -120,8 +120,8 @@ def gradient(f: Composition, point: Floats, out: Floats) -> None:
 @kernel
 def multiply(matrix: Matrix, coef: Floats, out: Floats) -> None:
     """out = X coef[:-1] + coef[-1], on the columns as they are stored."""
-    for block in range(len(out) // TILE):
-        matrix.multiply(block, coef, out[block * TILE : (block + 1) * TILE])
+    for block in range(len(out)):
+        matrix.multiply(block, coef, out[block])
 
 
 @kernel
@@ -134,11 +134,9 @@ def predict(X: Columns, centring: Floats, point: Floats, out: Floats) -> None:
 @kernel
 def correlate(X: Columns, source: Writer, out: Floats) -> None:
     """out = [X, 1]ᵀ R, standardised, for the matrix R that `source` writes."""
-    for first in range(0, X.n_blocks, X.blocks_per_sum):
-        for block in range(first, min(first + X.blocks_per_sum, X.n_blocks)):
-            source.write(block, X.z)
-            _add_block(X, block)
-        _move_sums(X, out, first == 0)
+    for block in range(X.n_blocks):
+        source.write(block, X.z)
+        _add_block(X, block, out)
 
 
 @kernel

@@ -12,7 +12,7 @@ from mrlr_cvx.design.blocks import Derivative, Writer
 from mrlr_cvx.design.gradient import Columns, Composition, add_squares, correlate, gradient, predict
 from mrlr_cvx.design.team import Team
 from mrlr_cvx.kernels.alignment import aligned_zeros
-from mrlr_cvx.kernels.vectors import HELD, TILE
+from mrlr_cvx.kernels.vectors import TILE
 
 
 class Smooth(Protocol):
@@ -31,7 +31,7 @@ class CalledSmooth:
 class Selection:
     def __init__(self, shards: list[Columns], team: Team) -> None:
         self._shards, self._team, self.dtype = shards, team, shards[0].z.dtype
-        self.work = sum(shard.matrix.n_stored * shard.z.shape[1] for shard in shards)
+        self.work = sum(shard.matrix.n_stored * shard.sums.shape[1] for shard in shards)
 
     @cached_property
     def _parts(self) -> Floats:
@@ -72,11 +72,11 @@ class Selection:
     def rounding(self) -> float:
         """`correlate` is off by at most this times Σᵢ |xᵢⱼ Rᵢₖ|, for dense and centred columns.
 
-        Each term is rounded twice on the way in, then along the rows held, and then in their sum.
+        Each term is rounded three times on the way in, then down its lane, four times across the
+        lanes, and once for each block of a sum.
         """
-        n_blocks = max(shard.blocks_per_sum for shard in self._shards)
-        n_roundings = 4 + HELD // 2 + n_blocks * TILE // HELD
-        return n_roundings * float(np.finfo(self.dtype).epsneg)
+        n_roundings = 8 + max(X.z.shape[1] // TILE + X.blocks_per_sum for X in self._shards)
+        return int(n_roundings) * float(np.finfo(self.dtype).epsneg)
 
 
 class _Sum:

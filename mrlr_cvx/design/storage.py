@@ -10,21 +10,23 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from mrlr_cvx.arrays import Floats, Indices
+from mrlr_cvx.design.blocks import Blocks, padded_height
 from mrlr_cvx.design.gradient import multiply, standardised
-from mrlr_cvx.design.matrices import Matrix, Panels
+from mrlr_cvx.design.matrices import Matrix
 from mrlr_cvx.design.packing import (
     column_sums,
+    compressed,
     multiply_selected,
     pack_panels,
     select_as_panels,
     select_as_rows,
     sparse_rows,
 )
+from mrlr_cvx.design.panels import Panels
 from mrlr_cvx.design.selection import Selection
 from mrlr_cvx.design.team import Team
-from mrlr_cvx.kernels.alignment import aligned_zeros, padded, padded_width, read_only, round_up
+from mrlr_cvx.kernels.alignment import aligned, aligned_zeros, padded, padded_width, read_only
 from mrlr_cvx.kernels.compilation import for_this_processor
-from mrlr_cvx.kernels.vectors import TILE
 
 # The dense kernel does about three entries in the time the sparse one does one.
 DENSE_FROM = 0.3
@@ -46,11 +48,13 @@ class Design(ABC):
 
     def __init__(self, X: Any, n_outputs: int, n_threads: int) -> None:
         self.n_rows, self.n_features = X.shape
-        self.n_padded_rows = round_up(self.n_rows, TILE)
+        self.blocks = Blocks.for_matrix(self.n_rows, n_outputs, n_threads)
         self.n_outputs = n_outputs
         self.is_tiny = self.n_rows * self.n_features <= _SMALL
         n_entries = X.size / DENSE_FROM if sparse.issparse(X) else X.size
-        self.team = Team(n_threads, self.n_padded_rows, n_entries * padded_width(n_outputs, "f4"))
+        self.team = Team(n_threads, self.blocks.n_blocks, n_entries * padded_width(n_outputs, "f4"))
+        length = self.blocks.length
+        self._spans = [slice(s.start * length, s.stop * length) for s in self.team.shards]
 
     def _set_moments(self, mean: Floats, variance: Floats) -> None:
         if not np.isfinite(variance).all():
@@ -74,7 +78,8 @@ class Design(ABC):
         """These columns (sorted, distinct), standardised, for arithmetic in `dtype`."""
         centre, inverse_sd = self._offset[features], self.inverse_sd[features]
         matrices = self._matrices(features, np.dtype(dtype))
-        shards = [standardised(m, centre, inverse_sd, self.n_outputs, dtype) for m in matrices]
+        block = (padded_height(self.n_outputs), self.blocks.length)
+        shards = [standardised(m, centre, inverse_sd, block, dtype) for m in matrices]
         return Selection(shards, self.team)
 
     @property
@@ -83,11 +88,16 @@ class Design(ABC):
         return False
 
     def predict(self, features: Indices, rows: Floats, out: Floats) -> None:
-        """out = the predictor of a point with `rows` for `features` and then the intercept."""
+        """out = the predictor, in blocks, of `rows` for `features` and then the intercept."""
         coef = padded(rows)
         coef[:-1] *= self.inverse_sd[features, None]
         coef[-1] -= np.einsum("j,jk", self._offset[features], coef[:-1])
         self._multiply(features, coef, [out[shard] for shard in self.team.shards])
+
+    def predictor(self, features: Indices, rows: Floats) -> Floats:
+        """The same as a plain n × K matrix."""
+        self.predict(features, rows, z := self.blocks.zeros(self.n_outputs))
+        return self.blocks.to_matrix(z, self.n_outputs)
 
     @abstractmethod
     def _matrices(self, features: Indices, dtype: np.dtype[Any]) -> Sequence[Matrix]: ...
@@ -103,14 +113,13 @@ class DenseDesign(Design):
         super().__init__(X, n_outputs, n_threads)
         X = read_only(X if X.flags.forc else np.ascontiguousarray(X))
         shards, origin = self.team.shards, X[0].astype(np.float64)
-        weights = np.pad(weights, (0, self.n_padded_rows - self.n_rows)).reshape(-1, TILE)
-        weight = [weights[shard.start // TILE : shard.stop // TILE] for shard in shards]
-        panels = [aligned_zeros((len(blocks), self.n_features, TILE)) for blocks in weight]
-        starts = [shard.start for shard in shards]
+        weight, starts = [weights[s] for s in self._spans], [s.start for s in self._spans]
+        shape = (self.n_features, self.blocks.length)
+        values = [aligned_zeros((shard.stop - shard.start, *shape)) for shard in shards]
 
         def pack_about(origin: Floats) -> Floats:
             sums = np.zeros((len(shards), 2, self.n_features))
-            self.team.map(pack_panels, repeat(X), starts, repeat(origin), weight, panels, sums)
+            self.team.map(pack_panels, repeat(X), starts, repeat(origin), weight, values, sums)
             return np.asarray(sums.sum(axis=0))
 
         # The first row is taken off first, so that a constant column becomes exactly zero.
@@ -119,7 +128,7 @@ class DenseDesign(Design):
         # Rounding leaves the stored columns this far from centred.
         self._set_moments(mean + drift, squares - drift**2)
         self._offset = drift
-        self._panels = {panels[0].dtype: panels}
+        self._panels = {values[0].dtype: values}
 
     @property
     def is_stored_centred(self) -> bool:
@@ -133,18 +142,13 @@ class DenseDesign(Design):
 
     def _matrices(self, features: Indices, dtype: np.dtype[Any]) -> Sequence[Matrix]:
         if dtype not in self._panels:
-            self._panels[dtype] = self.team.map(_rounded, self._panels[np.dtype(np.float64)])
-        return [Panels(values, features) for values in self._panels[dtype]]
+            self._panels[dtype] = self.team.map(
+                aligned, self._panels[np.dtype(float)], repeat(dtype)
+            )
+        return [Panels(values, features, self.n_outputs) for values in self._panels[dtype]]
 
     def _multiply(self, features: Indices, coef: Floats, outs: list[Floats]) -> None:
         self.team.map(multiply, self._matrices(features, coef.dtype), repeat(coef), outs)
-
-
-def _rounded(panels: Floats) -> Floats:
-    rounded = aligned_zeros(panels.shape, np.float32)
-    with np.errstate(over="ignore"):  # Only in constant columns, which no one selects.
-        rounded[:] = panels
-    return rounded
 
 
 class SparseDesign(Design):
@@ -153,12 +157,11 @@ class SparseDesign(Design):
     def __init__(self, X: Any, weights: Floats, n_outputs: int, n_threads: int) -> None:
         super().__init__(X, n_outputs, n_threads)
         values, columns = np.ascontiguousarray(X.data), np.ascontiguousarray(X.indices, np.int32)
-        starts = np.pad(X.indptr.astype(np.int64), (0, self.n_padded_rows - self.n_rows), "edge")
+        starts = np.pad(X.indptr.astype(np.int64), (0, self._spans[-1].stop - self.n_rows), "edge")
         self._shards = [
-            sparse_rows(values, columns, starts[shard.start : shard.stop + 1])
-            for shard in self.team.shards
+            compressed(values, columns, starts[span.start : span.stop + 1]) for span in self._spans
         ]
-        weight = [weights[shard] for shard in self.team.shards]
+        weight = [weights[span] for span in self._spans]
 
         def sums_about(origin: Floats) -> Floats:
             sums = np.zeros((len(weight), self.n_features, 4))
@@ -185,12 +188,14 @@ class SparseDesign(Design):
     def _matrices(self, features: Indices, dtype: np.dtype[Any]) -> Sequence[Matrix]:
         stored = min(self._shards[0].values.dtype, dtype)
         counts = self._counts[:, features].sum(axis=1)
-        position = self._positions(features)
+        position, length = repeat(self._positions(features)), self.blocks.length
         if dtype == np.float32 and counts.sum() > DENSE_FROM * self.n_rows * len(features):
-            return self.team.map(select_as_panels, self._shards, repeat(position))
-        if len(features) == self.n_features and stored == self._shards[0].values.dtype:
-            return self._shards
-        return self.team.map(select_as_rows, self._shards, repeat(position), counts, repeat(stored))
+            panels = self.team.map(select_as_panels, self._shards, position, repeat(length))
+            return [Panels(values, np.arange(len(features)), self.n_outputs) for values in panels]
+        shards = self._shards
+        if len(features) < self.n_features or stored != shards[0].values.dtype:
+            shards = self.team.map(select_as_rows, shards, position, counts, repeat(stored))
+        return [sparse_rows(shard, length, self.n_outputs, dtype) for shard in shards]
 
     def _multiply(self, features: Indices, coef: Floats, outs: list[Floats]) -> None:
         position = self._positions(features)

@@ -1,4 +1,4 @@
-"""The threads of one fit. Each works on its own shard of the rows."""
+"""The threads of one fit. Each works on its own shard of the blocks of rows."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import Any
 
 from mrlr_cvx.kernels.compilation import for_this_processor
-from mrlr_cvx.kernels.vectors import TILE
 
 # A shard with fewer multiply-adds than this takes about as long as waking a thread.
 _LEAST_WORK = 2e7
@@ -14,10 +13,9 @@ _LEAST_WORK = 2e7
 
 @for_this_processor
 class Team:
-    def __init__(self, n_threads: int, n_padded_rows: int, work: float) -> None:
-        n_blocks = n_padded_rows // TILE
+    def __init__(self, n_threads: int, n_blocks: int, work: float) -> None:
         size = max(1, min(n_threads, n_blocks, int(work / _LEAST_WORK)))
-        edges = [TILE * (n_blocks * member // size) for member in range(size + 1)]
+        edges = [n_blocks * member // size for member in range(size + 1)]
         self.shards = [slice(*span) for span in pairwise(edges)]
         # Its threads end when it is collected, so none outlives the fit.
         self._pool = ThreadPoolExecutor(size - 1) if size > 1 else None

@@ -29,6 +29,16 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Floa
     return np.ndarray(shape, dtype, raw, -address % VECTOR_BYTES)
 
 
+def aligned(array: Floats, dtype: DTypeLike) -> Floats:
+    """An aligned array in another precision, or the array itself if it has that one."""
+    if array.dtype == dtype:
+        return array
+    out = aligned_zeros(array.shape, dtype)
+    with np.errstate(over="ignore"):  # Only in constant columns of X, which no one selects.
+        out[:] = array
+    return out
+
+
 def padded(rows: Floats, dtype: DTypeLike = np.float64, width: int | None = None) -> Floats:
     """An aligned copy of a matrix, widened with columns of zeros."""
     out = aligned_zeros((len(rows), width or padded_width(rows.shape[1], dtype)), dtype)

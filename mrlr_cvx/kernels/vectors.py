@@ -20,12 +20,12 @@ from mrlr_cvx.kernels.alignment import VECTOR_BYTES
 Vector = Any  # How kernels annotate a value of VectorType.
 DOUBLES = VECTOR_BYTES // 8
 
-# A kernel works on blocks of TILE rows, and holds HELD of them in registers, a vector each.
-TILE = 16
+TILE = VECTOR_BYTES // 4  # Rows are padded to a multiple of this.
+# The registers hold so many vectors, beside those that pass through.
 _FEATURES = config.CPU_FEATURES
 if _FEATURES is None:
     _FEATURES = binding.get_host_cpu_features().flatten()
-HELD = 16 if "+avx512f" in _FEATURES else 4
+HELD = 16 if "+avx512f" in _FEATURES else 6
 
 _INT32 = ir.IntType(32)
 
@@ -46,18 +46,23 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
 register_model(VectorType)(_VectorModel)
 
 
-def _instruction(definition: Callable[..., Any]) -> Callable[..., Any]:
+def instruction(definition: Callable[..., Any]) -> Callable[..., Any]:
     """`definition` maps argument types to a signature and a function that emits LLVM."""
     compiled: Callable[..., Any] = intrinsic(definition)
     return compiled
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, *index: Any) -> Any:
+def address(context: Any, builder: Any, array_type: Any, array: Any, *index: Any) -> Any:
     # Most loops are over a few vectors. LLVM takes long to unroll them, and gains nothing by it.
     if not hasattr(builder.function, "holds_registers"):
         builder.function.attributes.add("optsize")
     view = context.make_array(array_type)(context, builder, array)
     return cgutils.get_item_pointer(context, builder, array_type, view, index, wraparound=False)
+
+
+def shuffled(builder: Any, left: Any, right: Any, order: list[int]) -> Any:
+    """These lanes of the two vectors, laid end to end."""
+    return builder.shuffle_vector(left, right, ir.VectorType(_INT32, len(order))(order))
 
 
 def _broadcast(context: Any, builder: Any, value: Any, kind: Any, vector: VectorType) -> Any:
@@ -66,93 +71,93 @@ def _broadcast(context: Any, builder: Any, value: Any, kind: Any, vector: Vector
     empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
     scalar = context.cast(builder, value, kind, vector.dtype)
     first = builder.insert_element(empty, scalar, _INT32(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(_INT32, vector.lanes)(None))
+    return shuffled(builder, first, empty, [0] * vector.lanes)
 
 
 def _read(array: Any, vector: VectorType) -> tuple[Any, Any]:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         stored = ir.VectorType(context.get_value_type(array.dtype), vector.lanes)
-        address = builder.bitcast(_address(context, builder, array, *args), stored.as_pointer())
-        value = builder.load(address, align=4)
+        pointer = builder.bitcast(address(context, builder, array, *args), stored.as_pointer())
+        value = builder.load(pointer, align=4)
         same = array.dtype == vector.dtype
         return value if same else builder.fpext(value, context.get_value_type(vector))
 
     return vector(array, types.intp, types.intp), emit
 
 
-@_instruction
+@instruction
 def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """matrix[row, column : column + lanes(matrix)]"""
     return _read(matrix, VectorType(matrix.dtype))
 
 
-@_instruction
+@instruction
 def load_doubles(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """matrix[row, column : column + DOUBLES], as float64."""
     return _read(matrix, VectorType(types.float64))
 
 
-@_instruction
+@instruction
 def store(_: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
     """Write a vector from matrix[row, column] on, rounding it if the matrix is float32."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         stored = ir.VectorType(context.get_value_type(matrix.dtype), vector.lanes)
         value = args[3] if matrix.dtype == vector.dtype else builder.fptrunc(args[3], stored)
-        address = _address(context, builder, matrix, *args[:3])
-        builder.store(value, builder.bitcast(address, stored.as_pointer()), align=4)
+        pointer = address(context, builder, matrix, *args[:3])
+        builder.store(value, builder.bitcast(pointer, stored.as_pointer()), align=4)
 
     return types.none(matrix, types.intp, types.intp, vector), emit
 
 
-@_instruction
+@instruction
 def at(_: Any, array: Any, index: Any) -> Any:
     """array[index] for an index tuple, without the test for negative indices."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         position = cgutils.unpack_tuple(builder, args[1])
-        return builder.load(_address(context, builder, array, args[0], *position))
+        return builder.load(address(context, builder, array, args[0], *position))
 
     return array.dtype(array, types.UniTuple(types.intp, array.ndim)), emit
 
 
-@_instruction
+@instruction
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start fetching array[index] into the cache. An index past the end is harmless."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         position = cgutils.unpack_tuple(builder, args[1])
-        address = _address(context, builder, array, args[0], *position)
+        pointer = address(context, builder, array, args[0], *position)
         read, level_two, data = _INT32(0), _INT32(2), _INT32(1)
-        operands = [builder.bitcast(address, cgutils.voidptr_t), read, level_two, data]
+        operands = [builder.bitcast(pointer, cgutils.voidptr_t), read, level_two, data]
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), operands)
 
     return types.none(array, types.UniTuple(types.intp, array.ndim)), emit
 
 
-@_instruction
+@instruction
 def lanes(_: Any, array: Any) -> Any:
     """How many of the array's entries a vector holds."""
     count = VectorType(array.dtype).lanes
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
 
 
-@_instruction
+@instruction
 def zero(_: Any, array: Any) -> Any:
     """A vector of zeros in the array's precision."""
     vector = VectorType(array.dtype)
     return vector(array), lambda context, *_: context.get_value_type(vector)(None)
 
 
-@_instruction
+@instruction
 def registers(_: Any, array: Any) -> Any:
-    """Room for HELD vectors in the array's precision. Unrolled loops keep them in registers."""
+    """Room for TILE vectors in the array's precision. Unrolled loops keep them in registers."""
     vector = VectorType(array.dtype)
 
     def emit(context: Any, builder: Any, *_: Any) -> Any:
         builder.function.holds_registers = True
         builder.function.attributes.discard("optsize")
-        return cgutils.alloca_once(builder, context.get_value_type(vector), size=HELD)
+        return cgutils.alloca_once(builder, context.get_value_type(vector), size=TILE)
 
     return types.CPointer(vector)(array), emit
 
@@ -197,30 +202,27 @@ def maximum(left: Vector, right: Vector) -> Vector:
     raise TypeError("Only kernels can call maximum.")
 
 
+def indicator(left: Vector, right: Vector) -> Vector:
+    """1 where they are equal, and 0 elsewhere."""
+    raise TypeError("Only kernels can call indicator.")
+
+
 _lanewise(maximum, _larger)
+_lanewise(indicator, lambda builder, a, b: builder.uitofp(builder.fcmp_ordered("==", a, b), a.type))
 
 
-def _across_lanes(combine: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
-    """An instruction that reduces a vector to a scalar by folding it in half repeatedly."""
+@instruction
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes, by folding the vector in half repeatedly."""
 
-    def definition(_: Any, vector: Any) -> Any:
-        def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-            value = args[0]
-            while value.type.count > 1:
-                low, high = (
-                    builder.shuffle_vector(value, value, ir.VectorType(_INT32, len(half))(half))
-                    for half in np.arange(value.type.count).reshape(2, -1).tolist()
-                )
-                value = combine(builder, low, high)
-            return builder.extract_element(value, _INT32(0))
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        value = args[0]
+        while value.type.count > 1:
+            halves = np.arange(value.type.count).reshape(2, -1).tolist()
+            value = builder.fadd(*(shuffled(builder, value, value, half) for half in halves))
+        return builder.extract_element(value, _INT32(0))
 
-        return vector.dtype(vector), emit
-
-    return _instruction(definition)
-
-
-total = _across_lanes(lambda builder, a, b: builder.fadd(a, b))
-largest = _across_lanes(_larger)
+    return vector.dtype(vector), emit
 
 
 def _bit_layout(context: Any, vector: VectorType) -> tuple[Any, Any, Any]:
@@ -235,7 +237,7 @@ def _bit_layout(context: Any, vector: VectorType) -> tuple[Any, Any, Any]:
     return bits, bits([int(info.nmant)] * vector.lanes), whole
 
 
-@_instruction
+@instruction
 def power_of_two(_: Any, vector: Any) -> Any:
     """2ⁿ for whole numbers n, written straight into the exponent bits."""
 
@@ -247,7 +249,7 @@ def power_of_two(_: Any, vector: Any) -> Any:
     return vector(vector), emit
 
 
-@_instruction
+@instruction
 def binary_exponent(_: Any, vector: Any) -> Any:
     """⌊log₂ x⌋ for positive, normal x."""
 
@@ -260,7 +262,7 @@ def binary_exponent(_: Any, vector: Any) -> Any:
     return vector(vector), emit
 
 
-@_instruction
+@instruction
 def nearest_integer(_: Any, vector: Any) -> Any:
     name = f"llvm.rint.v{vector.lanes}f{vector.dtype.bitwidth}"
     return vector(vector), lambda _, builder, __, args: _call(builder, name, args[0].type, [*args])

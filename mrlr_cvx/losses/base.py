@@ -6,13 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from mrlr_cvx.arrays import Floats
 from mrlr_cvx.design.blocks import Derivative, Given, Writer
 from mrlr_cvx.design.selection import Selection, Smooth
 from mrlr_cvx.design.storage import Design
-from mrlr_cvx.kernels.alignment import aligned_zeros, padded_width
 from mrlr_cvx.losses.duals import LossDual as LossDual
 
 
@@ -45,7 +43,7 @@ class DataLoss(ABC):
     rounding_floor = 0.0  # The rounding error of even a tiny value, in machine epsilons.
 
     def __init__(self, design: Design) -> None:
-        self._design = design
+        self._design, self._blocks = design, design.blocks
 
     def first_intercept(self) -> Floats:
         """The best intercept with no features, or a guess at it."""
@@ -57,7 +55,7 @@ class DataLoss(ABC):
 
     @abstractmethod
     def evaluate(self, z: Floats, room: float = 0.0) -> Evaluation:
-        """For the certificate, in float64. z is padded, and becomes the evaluation's storage.
+        """For the certificate, in float64. z is in blocks, and becomes the evaluation's storage.
 
         The search for the best intercept may stop once the `drift` is at most `room`.
         """
@@ -66,15 +64,11 @@ class DataLoss(ABC):
         """The dual point R = 0, if the loss is one that the Newton finish can work with."""
         return None
 
-    def _padded(self, matrix: Floats, dtype: DTypeLike = np.float64) -> Floats:
-        """With zeros up to whole blocks of rows and whole vectors of columns."""
-        width = padded_width(self._design.n_outputs, dtype)
-        out = aligned_zeros((self._design.n_padded_rows, width), dtype)
-        out[: len(matrix), : matrix.shape[1]] = matrix
-        return out
+    def _split(self, stored: Floats) -> list[Floats]:
+        return [stored[shard] for shard in self._design.team.shards]
 
-    def _given(self, padded: Floats) -> list[Given]:
-        return [Given(padded[shard]) for shard in self._design.team.shards]
+    def _given(self, stored: Floats) -> list[Given]:
+        return list(map(Given, self._split(stored)))
 
 
 class CompiledLoss(DataLoss):

@@ -12,7 +12,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from mrlr_cvx.arrays import Floats
 from mrlr_cvx.design.team import Team
-from mrlr_cvx.kernels.alignment import padded
+from mrlr_cvx.kernels.vectors import DOUBLES
 from mrlr_cvx.losses import probabilities
 
 # Up to this many classes, forming H costs less than the products that would stand in for it.
@@ -24,10 +24,11 @@ class Factorised:
     """H at the P of the moment, in n K² operations."""
 
     def __init__(self, team: Team, weights: list[Floats], P: list[Floats], n_classes: int) -> None:
-        parts = np.zeros((len(P), n_classes, P[0].shape[1]))
+        parts = np.zeros((len(P), P[0].shape[1], P[0].shape[1]))
         team.map(probabilities.second_moments, weights, P, parts)
-        moments = parts.sum(axis=0)
-        hessian = 1.0 / n_classes**2 - moments[:, :n_classes]
+        moments = parts.sum(axis=0)[:n_classes, :n_classes]
+        moments = np.maximum(moments, moments.T)
+        hessian = 1.0 / n_classes**2 - moments
         hessian.flat[:: n_classes + 1] += moments.sum(axis=1) + _LEAST_CURVATURE
         self._lu, self._pivots, _ = lapack.dgetrf(hessian)
 
@@ -44,10 +45,9 @@ class ByProducts:
         self._diagonal = self._sums(np.zeros(n_classes))[1] + _LEAST_CURVATURE
 
     def _sums(self, v: Floats) -> Floats:
-        parts = np.zeros((len(self._P), 2, self._P[0].shape[1]))
-        arguments = (self._weights, self._P, repeat(padded(v[None])), parts)
-        self._team.map(probabilities.add_hessian_product, *arguments)
-        return np.asarray(parts.sum(axis=0)[:, : self._n_classes])
+        parts = np.zeros((len(self._P), self._n_classes, 2 * DOUBLES))
+        self._team.map(probabilities.add_hessian_product, self._weights, self._P, repeat(v), parts)
+        return np.asarray(np.einsum("skhi->hk", parts.reshape(len(parts), -1, 2, DOUBLES)))
 
     def step(self, slope: Floats, error: float) -> Floats:
         """One that leaves about `error` of the slope's length."""

@@ -32,6 +32,13 @@ class Labels:
     def is_coarse(self) -> Mask:
         return self.codes >= self.first_coarse
 
+    @property
+    def are_classes(self) -> bool:
+        """Whether each code is a class's number."""
+        known = self.targets[: self.first_coarse]
+        is_identity = len(known) == self.n_classes and known.diagonal().min() == 1.0
+        return is_identity and not self.is_coarse.any()
+
     def take(self, rows: Indices | Mask) -> Labels:
         return replace(self, codes=self.codes[rows])
 

@@ -18,13 +18,14 @@ import numpy as np
 from mrlr_cvx.arrays import Floats
 from mrlr_cvx.design.blocks import Derivative
 from mrlr_cvx.design.storage import Design
-from mrlr_cvx.kernels.alignment import padded
+from mrlr_cvx.kernels.alignment import aligned, padded
+from mrlr_cvx.kernels.vectors import DOUBLES
 from mrlr_cvx.losses import probabilities
 from mrlr_cvx.losses.base import CompiledLoss, Evaluation
 from mrlr_cvx.losses.duals import MultinomialDual
 from mrlr_cvx.losses.intercept import MOST_FACTORISED, ByProducts, Factorised
 from mrlr_cvx.losses.labels import Labels
-from mrlr_cvx.losses.softmax import Softmax, WithOffset
+from mrlr_cvx.losses.softmax import COARSE, Softmax, WithOffset
 
 # A mean of P − Y that is this small is rounding error.
 _BALANCED = 1e-14
@@ -45,44 +46,47 @@ class Multinomial(CompiledLoss):
         self.has_dual = not labels.is_coarse.any()
         if design.has_intercept:
             self._shares = labels.class_shares(weights)
-        filler = (0, design.n_padded_rows - len(weights))
-        self._labels, self._codes = labels, np.pad(labels.codes, filler)
-        self._weights, self._shards = np.pad(weights, filler), design.team.shards
+        self._labels, self._row_weights = labels, weights
         self._exact = self._softmaxes(np.dtype(np.float64))
 
         self._offset, self.suits_float32 = None, True
         if offset is not None:  # The loss ignores a row's mean, and the intercept takes a column's.
             offset = offset - offset.mean(axis=1, keepdims=True)
             self.origin = -(weights @ offset) * design.has_intercept
-            self._offset = self._padded(offset + self.origin)
+            self._offset = self._blocks.of_matrix(offset + self.origin)
             self.suits_float32 = bool(np.abs(self._offset).max() < _LARGEST_FLOAT32_OFFSET)
 
     def first_intercept(self) -> Floats:
         return np.log(self._shares) if self._design.has_intercept else super().first_intercept()
 
     def dual(self) -> MultinomialDual:
-        n, Y = self._design.n_rows, self._labels.targets[self._labels.codes]
-        offset = 0.0 if self._offset is None else self._offset[:n, : Y.shape[1]]
-        return MultinomialDual(self._weights[:n], Y, np.zeros(Y.shape), offset, Y, Y)
+        Y = self._labels.targets[self._labels.codes]
+        offset = 0.0 if self._offset is None else self._blocks.to_matrix(self._offset, Y.shape[1])
+        return MultinomialDual(self._row_weights, Y, np.zeros(Y.shape), offset, Y, Y)
 
     def _softmaxes(self, dtype: np.dtype[Any]) -> list[Softmax]:
-        padding = padded(np.zeros((1, self._labels.n_classes)), dtype)
-        padding[:, self._labels.n_classes :] = -1e30
-        targets, weights = padded(self._labels.targets, dtype), self._weights.astype(dtype)
+        labels, blocks, n_classes = self._labels, self._blocks, self._labels.n_classes
+        codes = blocks.of_vector(np.where(labels.is_coarse, COARSE, labels.codes), dtype)
+        weights, Y = blocks.of_vector(self._row_weights, dtype), np.zeros((blocks.n_blocks, 0, 0))
+        if not labels.are_classes:  # A row that only fills a block needs a set too.
+            rows = np.resize(labels.codes, codes.shape)
+            Y = labels.targets[rows].mT
         return [
-            Softmax(self._codes[shard], targets, self._labels.first_coarse, weights[shard], padding)
-            for shard in self._shards
+            Softmax(
+                n_classes,
+                codes[shard],
+                padded(Y[shard].reshape(-1, blocks.length), dtype),
+                not self.has_dual,
+                weights[shard],
+            )
+            for shard in self._design.team.shards
         ]
 
     def _derivatives(self, dtype: np.dtype[Any]) -> Sequence[Derivative]:
         losses = self._exact if dtype == np.float64 else self._softmaxes(dtype)
         if self._offset is None:
             return losses
-        offset = self._padded(self._offset[:, : self._labels.n_classes], dtype)
-        return list(map(WithOffset, losses, self._split(offset)))
-
-    def _split(self, matrix: Floats) -> list[Floats]:
-        return [matrix[shard] for shard in self._shards]
+        return list(map(WithOffset, losses, self._split(aligned(self._offset, dtype))))
 
     def _total(self, function: Callable[..., Any], *per_shard: Any) -> Any:
         """Σ over the shards of function(loss, ...)."""
@@ -119,31 +123,23 @@ class Multinomial(CompiledLoss):
         """
         n_classes, team = self._labels.n_classes, self._design.team
         loss = self._total(probabilities.exponentiate_predictor, P)
-        factors, shift = np.ones((1, P[0].shape[1])), np.zeros(n_classes)
-        size, divisors = math.inf, np.ones(len(self._weights))
+        factors, shift, size = np.ones(n_classes), np.zeros(n_classes), math.inf
         kind = Factorised if n_classes <= MOST_FACTORISED else ByProducts
         for remaining in reversed(range(_MAX_NEWTON_STEPS)):
-            sums = np.zeros((len(P), *factors.shape))
-            team.map(
-                probabilities.tilt, self._exact, P, repeat(factors), self._split(divisors), sums
-            )
+            sums = np.zeros((len(P), n_classes, DOUBLES))
+            loss += self._total(probabilities.tilt, P, repeat(factors), sums)
             if not self._design.has_intercept:
-                return float(loss + self._mean_log(divisors)), shift, 0.0
-            slope = sums.sum(axis=0)[0, :n_classes]
+                return loss, shift, 0.0
+            slope = sums.sum(axis=(0, 2))
             sizes = np.abs(slope)
             imbalance = 0.0 if sizes.max() <= _BALANCED else float((sizes / self._shares).max())
             if imbalance <= room or not (remaining and self.has_dual):
                 break
             if size > 1e-2:  # After a short step, the last Hessian still serves.
-                hessian = kind(team, self._split(self._weights), P, n_classes)
+                hessian = kind(team, [shard.weights for shard in self._exact], P, n_classes)
             step = hessian.step(slope, min(max(imbalance, 0.3 * room / imbalance, 1e-4), 0.1))
             size = np.abs(step).max()
             step /= max(1.0, 2.0 * size)
             shift += step
-            factors[0, :n_classes] = np.exp(step)
-        value = loss + self._mean_log(divisors) - self._shares @ shift
-        return float(value), shift, imbalance
-
-    def _mean_log(self, divisors: Floats) -> float:
-        """Not by BLAS, whose idle threads would spin on the team's cores."""
-        return float(np.einsum("i,i", self._weights, np.log(divisors)))
+            factors = np.exp(step)
+        return float(loss - self._shares @ shift), shift, imbalance

@@ -119,17 +119,16 @@ class OwnLoss(DataLoss):
         )
 
     def _users_z(self, z: Floats) -> Floats:
-        return np.asarray(
-            self._offset + self.origin + self.unit * z[: len(self._Y), : self._Y.shape[1]]
-        )
+        z = self._blocks.to_matrix(z, self._Y.shape[1])
+        return np.asarray(self._offset + self.origin + self.unit * z)
 
     def _to_residuals(self, z: Floats) -> None:
         weights = self._weights[:, None] * (self.unit / self.objective_unit)
         with np.errstate(all="ignore"):
-            z[:] = self._padded(weights * self._gradient(self._users_z(z)))
+            z[:] = self._blocks.of_matrix(weights * self._gradient(self._users_z(z)))
 
     def smooth(self, X: Selection, centring: Floats) -> Smooth:
-        z = self._padded(np.zeros(self._Y.shape))
+        z = self._blocks.zeros(self._Y.shape[1])
         return _Between(
             lambda point: X.predict(centring, point, z),
             lambda: self._to_residuals(z),
@@ -139,7 +138,7 @@ class OwnLoss(DataLoss):
     def evaluate(self, z: Floats, room: float = 0.0) -> Evaluation:
         given = self._users_z(z)
         curvature = self._curvature(given) * self.unit**2 / self.objective_unit
-        curvature = self._padded(self._weights[:, None] * np.maximum(curvature, 1e-3))
+        curvature = self._blocks.of_matrix(self._weights[:, None] * np.maximum(curvature, 1e-3))
         self._to_residuals(z)
         value, shift = self._value(given) / self.objective_unit, np.zeros(given.shape[1])
         return Evaluation(value, shift, self._given(z), self._given(curvature), None)

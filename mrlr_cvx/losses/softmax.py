@@ -1,72 +1,37 @@
-"""The derivative of the multinomial loss, softmax(z) − y, on one block of rows."""
+"""The derivative of the multinomial loss, softmax(z) − y, on one block of rows.
+
+Each helper works on one vector of rows: the columns of z from i on.
+"""
 
 from typing import NamedTuple
 
-from mrlr_cvx.arrays import Floats, Indices
+from mrlr_cvx.arrays import Floats
 from mrlr_cvx.kernels.compilation import inline, with_methods
 from mrlr_cvx.kernels.elementary import exp
-from mrlr_cvx.kernels.vectors import TILE, lanes, largest, load, maximum, store, total, zero
+from mrlr_cvx.kernels.vectors import Vector, indicator, lanes, load, maximum, store, zero
 
-
-@inline
-def subtract_largest(z: Floats, i: int, padding: Floats) -> None:
-    top = load(z, i, 0) + load(padding, 0, 0)
-    for k in range(lanes(z), z.shape[1], lanes(z)):
-        top = maximum(top, load(z, i, k) + load(padding, 0, k))
-    shift = largest(top)
-    for k in range(0, z.shape[1], lanes(z)):
-        store(z, i, k, load(z, i, k) + load(padding, 0, k) - shift)
-
-
-@inline
-def exponentiate(z: Floats, i: int) -> None:
-    for k in range(0, z.shape[1], lanes(z)):
-        store(z, i, k, exp(load(z, i, k)))
-
-
-@inline
-def row_product(a: Floats, i: int, b: Floats, j: int) -> float:
-    """⟨aᵢ, bⱼ⟩"""
-    sums = zero(a)
-    for k in range(0, a.shape[1], lanes(a)):
-        sums += load(a, i, k) * load(b, j, k)
-    result: float = total(sums)
-    return result
+COARSE = -1.0  # The label of a row that is known only to be in a set.
 
 
 @with_methods
 class Softmax(NamedTuple):
-    """Σᵢ weights[i] (logsumexp(zᵢ) − ⟨zᵢ, yᵢ⟩), where yᵢ = targets[labels[i]].
+    """Σᵢ weights[i] (logsumexp(zᵢ) − ⟨zᵢ, yᵢ⟩)
 
-    With classes for labels, `targets` is the identity, so no n × K array is kept. From
-    `first_coarse` on, a target marks a set A, and its term is logsumexp(zᵢ) − logsumexp(zᵢ[A]).
+    With classes for labels, Y is empty, so no n × K array is kept. If the labels are coarse, a row
+    of Y marks a set A, and its term is logsumexp(zᵢ) − logsumexp(zᵢ[A]).
     """
 
-    labels: Indices
-    targets: Floats
-    first_coarse: int
+    n_classes: int
+    labels: Floats
+    Y: Floats  # Its blocks are laid end to end.
+    is_coarse: bool
     weights: Floats
-    padding: Floats  # One row: 0 for a class, and hugely negative where it only fills the vector.
 
     def differentiate(self, block: int, z: Floats) -> None:
-        # Three short loops let the processor overlap rows; one long loop would not.
-        for i in range(TILE):
-            subtract_largest(z, i, self.padding)
-        for i in range(TILE):
-            exponentiate(z, i)
-        for i in range(TILE):  # Each row is now proportional to pᵢ.
-            weight, label = self.weights[block * TILE + i], self.labels[block * TILE + i]
-            sums = zero(z)
-            for k in range(0, z.shape[1], lanes(z)):
-                sums += load(z, i, k)
-            share = weight / total(sums)
-            if label < self.first_coarse:
-                for k in range(0, z.shape[1], lanes(z)):
-                    store(z, i, k, share * load(z, i, k) - weight * load(self.targets, label, k))
-            else:  # yᵢ is pᵢ, renormalised inside the set.
-                inside = weight / row_product(z, i, self.targets, label)
-                for k in range(0, z.shape[1], lanes(z)):
-                    store(z, i, k, (share - inside * load(self.targets, label, k)) * load(z, i, k))
+        for i in range(0, z.shape[1], lanes(z)):
+            subtract_largest(self.n_classes, z, i)
+            sums = exponentiate(self.n_classes, z, i)
+            write_residuals(self, block, z, i, 1.0 / sums, z)
 
 
 @with_methods
@@ -75,7 +40,60 @@ class WithOffset(NamedTuple):
     offset: Floats
 
     def differentiate(self, block: int, z: Floats) -> None:
-        for i in range(TILE):
-            for k in range(0, z.shape[1], lanes(z)):
-                store(z, i, k, load(z, i, k) + load(self.offset, block * TILE + i, k))
+        offset = self.offset[block]
+        for k in range(len(z)):
+            for i in range(0, z.shape[1], lanes(z)):
+                store(z, k, i, load(z, k, i) + load(offset, k, i))
         self.loss.differentiate(block, z)
+
+
+@inline
+def subtract_largest(n_classes: int, z: Floats, i: int) -> None:
+    top = load(z, 0, i)
+    for k in range(1, n_classes):
+        top = maximum(top, load(z, k, i))
+    for k in range(n_classes):
+        store(z, k, i, load(z, k, i) - top)
+
+
+@inline
+def exponentiate(n_classes: int, z: Floats, i: int) -> Vector:
+    """Returns the sum over the classes."""
+    sums = zero(z)
+    for k in range(n_classes):
+        odds = exp(load(z, k, i))
+        store(z, k, i, odds)
+        sums += odds
+    return sums
+
+
+@inline
+def target(loss: Softmax, block: int, k: int, i: int) -> Vector:
+    """yᵢₖ"""
+    if len(loss.Y):
+        return load(loss.Y, block * loss.n_classes + k, i)
+    return indicator(load(loss.labels, block, i), k)
+
+
+@inline
+def along_targets(loss: Softmax, block: int, z: Floats, i: int) -> Vector:
+    """⟨zᵢ, yᵢ⟩"""
+    sums = zero(z)
+    for k in range(loss.n_classes):
+        sums += target(loss, block, k, i) * load(z, k, i)
+    return sums
+
+
+@inline
+def write_residuals(
+    loss: Softmax, block: int, odds: Floats, i: int, factor: Vector, out: Floats
+) -> None:
+    """out = wᵢ (pᵢ − yᵢ), for p = factor · odds. A coarse yᵢ is pᵢ, renormalised inside its set."""
+    weight, inside = load(loss.weights, block, i), factor
+    if loss.is_coarse:
+        inside = 1.0 / along_targets(loss, block, odds, i)
+    for k in range(loss.n_classes):
+        own, y = load(odds, k, i), target(loss, block, k, i)
+        if loss.is_coarse:
+            y *= inside * own
+        store(out, k, i, weight * (factor * own - y))

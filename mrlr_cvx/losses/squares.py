@@ -7,8 +7,9 @@ import numpy as np
 
 from mrlr_cvx.arrays import Floats
 from mrlr_cvx.design.storage import Design
+from mrlr_cvx.kernels.alignment import aligned
 from mrlr_cvx.kernels.compilation import with_methods
-from mrlr_cvx.kernels.vectors import TILE, lanes, load, store
+from mrlr_cvx.kernels.vectors import lanes, load, store
 from mrlr_cvx.losses.base import CompiledLoss, Evaluation
 from mrlr_cvx.losses.duals import SquaresDual
 
@@ -19,10 +20,10 @@ class _Residual(NamedTuple):
     weights: Floats
 
     def differentiate(self, block: int, z: Floats) -> None:
-        for i in range(TILE):
-            row = block * TILE + i
-            for k in range(0, z.shape[1], lanes(z)):
-                store(z, i, k, self.weights[row] * (load(z, i, k) - load(self.Y, row, k)))
+        Y = self.Y[block]
+        for k in range(len(z)):
+            for i in range(0, z.shape[1], lanes(z)):
+                store(z, k, i, load(self.weights, block, i) * (load(z, k, i) - load(Y, k, i)))
 
 
 class Squares(CompiledLoss):
@@ -42,26 +43,25 @@ class Squares(CompiledLoss):
             raise ValueError("y has values too large to square. Rescale it.")
         self.objective_unit = mean_square or 1.0
         self.unit = math.sqrt(self.objective_unit)
-        self._Y = self._padded(Y / self.unit)
-        self._weights = np.pad(weights, (0, design.n_padded_rows - len(weights)))
+        self._Y = self._blocks.of_matrix(Y / self.unit)
+        self._row_weights, self._weights = weights, self._blocks.of_vector(weights)
 
     def dual(self) -> SquaresDual:
-        Y = self._Y[: self._design.n_rows, : self._design.n_outputs]
-        return SquaresDual(self._weights[: len(Y)], Y, np.zeros(Y.shape))
+        Y = self._blocks.to_matrix(self._Y, self._design.n_outputs)
+        return SquaresDual(self._row_weights, Y, np.zeros(Y.shape))
 
     def _derivatives(self, dtype: np.dtype[Any]) -> list[_Residual]:
-        Y = self._padded(self._Y[:, : self._design.n_outputs], dtype)
-        weights = self._weights.astype(dtype)
-        return [_Residual(Y[shard], weights[shard]) for shard in self._design.team.shards]
+        Y, weights = (self._split(aligned(each, dtype)) for each in (self._Y, self._weights))
+        return list(map(_Residual, Y, weights))
 
     def evaluate(self, z: Floats, room: float = 0.0) -> Evaluation:
         z -= self._Y
         # The best intercept leaves residuals of mean zero.
-        shift = -np.einsum("i,ik", self._weights, z) * self._design.has_intercept
-        z += shift
-        squares = float(np.einsum("i,i", np.einsum("ik,ik->i", z, z), self._weights))
+        shift = -np.einsum("bi,bki->k", self._weights, z) * self._design.has_intercept
+        z += shift[:, None]
+        squares = float(np.einsum("bi,bi", np.einsum("bki,bki->bi", z, z), self._weights))
         z *= self._weights[:, None]
-        along_y = float(np.einsum("ik,ik", z, self._Y))
+        along_y = float(np.einsum("bki,bki", z, self._Y))
         return Evaluation(
             value=squares / 2,
             shift=shift[: self._design.n_outputs],

@@ -7,12 +7,10 @@ two levels, tier 0 is the paper's (β, α) and tier 1 its γ. A row of `coef` is
 
 from functools import cache
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from mrlr_cvx.arrays import Floats
-from mrlr_cvx.kernels.alignment import padded
 
 
 class Layout:
@@ -30,12 +28,7 @@ class Layout:
         self.edges = self.tier_edges if grouped else np.arange(self.n_columns + 1)
         self.tier_of_group = self.tier_edges.searchsorted(self.edges[:-1], "right") - 1
         self.adder = np.eye(self.n_total)[self.component_of]
-        self.shares = padded(self.adder @ self.adder.T)
         self._members = np.repeat(np.eye(len(self.edges) - 1), np.diff(self.edges), axis=0)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """`shares` is padded for this processor, so another builds its own."""
-        return layout_of, (self.n_components, self.grouped)
 
     def totals(self, coef: Floats) -> Floats:
         """Each component's coefficients."""

@@ -51,8 +51,8 @@ class Data:
         return limits_of(self.y)
 
     @cached_property
-    def padded_y(self) -> Floats:
-        return np.pad(self.y, (0, self.design.n_padded_rows - self.n_rows))
+    def y_in_blocks(self) -> Floats:
+        return self.design.blocks.of_vector(self.y)
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def weighted_squares(
     """(1/2n) Σᵢ Σ_c weights[c, i] (yᵢ − μᵢ_c)², on a design with a column for each of coef's."""
     design = data.design.with_outputs(layout.n_columns)
     by_column = weights[layout.component_of].T / data.n_rows
-    return design, ComponentSquares(design, data.padded_y, by_column, layout.shares)
+    return design, ComponentSquares(design, data.y_in_blocks, by_column, layout.component_of)
 
 
 def solve_on(

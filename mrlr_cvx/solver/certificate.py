@@ -18,7 +18,7 @@ import numpy as np
 from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.design.blocks import Writer
 from mrlr_cvx.design.selection import Selection
-from mrlr_cvx.kernels.alignment import aligned_zeros, padded, padded_width
+from mrlr_cvx.kernels.alignment import padded, padded_width
 from mrlr_cvx.losses.base import Evaluation
 from mrlr_cvx.penalties.base import Called
 from mrlr_cvx.solver.point import Point
@@ -50,7 +50,8 @@ class Certifier:
     def __init__(self, problem: Problem) -> None:
         self._problem, design = problem, problem.design
         self._columns = design.select(np.arange(design.n_features), np.float64)
-        self._z = aligned_zeros((design.n_padded_rows, padded_width(design.n_outputs, np.float64)))
+        self._z = design.blocks.zeros(design.n_outputs)
+        self._width = padded_width(design.n_outputs, np.float64)
         self.work = self._columns.work
         self._may_round = design.suits_float32 and design.is_stored_centred
         self._least_weight = float(problem.penalty.weights.min())
@@ -98,7 +99,7 @@ class Certifier:
             rounding = self._rough_columns.rounding * evaluation.residual_norm
             if rounding <= room:
                 slope = self._rough_columns.correlate(evaluation.residuals)
-                return np.ascontiguousarray(slope[:, : self._z.shape[1]]), rounding
+                return np.ascontiguousarray(slope[:, : self._width]), rounding
         return self._columns.correlate(evaluation.residuals), 0.0
 
     @cached_property

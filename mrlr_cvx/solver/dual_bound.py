@@ -34,7 +34,7 @@ class DualBound(NamedTuple):
 def dual_bound(at: InteriorPoint, gamma: float, tol: float) -> DualBound:
     problem, dual = at.problem, at.balanced_dual()
     design, weighted = problem.design, dual.weights[:, None] * dual.R
-    R = padded(np.pad(weighted, ((0, design.n_padded_rows - design.n_rows), (0, 0))))
+    R = design.blocks.of_matrix(weighted)
     columns = design.select(np.arange(design.n_features), np.float64)
     slope = columns.correlate([Given(R[shard]) for shard in design.team.shards])
     # Centred on their medians, columns do not lose the other rows' digits to an outlier.

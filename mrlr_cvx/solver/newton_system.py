@@ -12,7 +12,6 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from mrlr_cvx.arrays import Floats, Indices, Mask
-from mrlr_cvx.kernels.alignment import aligned_zeros, padded_width
 from mrlr_cvx.solver.cones import ConeEquations
 from mrlr_cvx.solver.problem import Problem
 
@@ -46,11 +45,10 @@ class Columns(NamedTuple):
 def dense_columns(problem: Problem, features: Indices) -> Columns:
     design, n, width = problem.design, problem.design.n_rows, problem.design.n_outputs
     X = np.ones((n, len(features) + design.has_intercept))
-    z = aligned_zeros((design.n_padded_rows, padded_width(width, np.float64)))
     for first in range(0, len(features), width):
         some = features[first : first + width]
-        design.predict(some, np.eye(len(some) + 1, width) * (np.arange(width) < len(some)), z)
-        X[:, first : first + len(some)] = z[:n, : len(some)]
+        z = design.predictor(some, np.eye(len(some) + 1, width) * (np.arange(width) < len(some)))
+        X[:, first : first + len(some)] = z[:, : len(some)]
     values = X[:, : len(features)]
     centre = np.partition(values, n // 2, axis=0)[n // 2] * design.has_intercept
     values -= centre

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from mrlr_cvx.arrays import Indices
-from mrlr_cvx.kernels.alignment import aligned_zeros, padded_width
 from mrlr_cvx.solver.certificate import Certificate, Certifier
 from mrlr_cvx.solver.continuation import held_rows, joined
 from mrlr_cvx.solver.pace import Pace
@@ -111,9 +110,8 @@ class WorkingSetSolver:
     def _drift(self, before: Point, after: Point) -> float:
         """The largest change in the predictor."""
         design, features = self._problem.design, np.union1d(before.features, after.features)
-        z = aligned_zeros((design.n_padded_rows, padded_width(design.n_outputs, np.float64)))
-        design.predict(features, after.on(features) - before.on(features), z)
-        return float(np.abs(z[: design.n_rows]).max())
+        z = design.predictor(features, after.on(features) - before.on(features))
+        return float(np.abs(z).max())
 
     def report(self, gamma: float, point: Point, step: float, residual: float) -> None:
         assert self.callback is not None
