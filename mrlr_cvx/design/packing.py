@@ -95,10 +95,10 @@ def _multiply_by_blocks(
         selected.multiply(0, coef, out[block])
 
 
-def select_as_panels(X: Compressed, position: Indices, length: int) -> Floats:
-    """The values of `Panels` in float32, with a spare column."""
+def select_as_panels(X: Compressed, position: Indices, length: int, dtype: Any) -> Floats:
+    """The values of `Panels`, with a spare column."""
     shape = ((len(X.starts) - 1) // length, int(position.max()) + 2, length)
-    _scatter(X, position, panels := aligned_zeros(shape, np.float32))
+    _scatter(X, position, panels := aligned_zeros(shape, dtype))
     return panels
 
 

@@ -189,8 +189,11 @@ class SparseDesign(Design):
         stored = min(self._shards[0].values.dtype, dtype)
         counts = self._counts[:, features].sum(axis=1)
         position, length = repeat(self._positions(features)), self.blocks.length
-        if dtype == np.float32 and counts.sum() > DENSE_FROM * self.n_rows * len(features):
-            panels = self.team.map(select_as_panels, self._shards, position, repeat(length))
+        # Nothing is copied for the certificate, which has all the columns in float64.
+        may_copy = dtype == np.float32 or (self.suits_float32 and len(features) < self.n_features)
+        if may_copy and counts.sum() > DENSE_FROM * self.n_rows * len(features):
+            arguments = (self._shards, position, repeat(length), repeat(dtype))
+            panels = self.team.map(select_as_panels, *arguments)
             return [Panels(values, np.arange(len(features)), self.n_outputs) for values in panels]
         shards = self._shards
         if len(features) < self.n_features or stored != shards[0].values.dtype:
