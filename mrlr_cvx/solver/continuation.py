@@ -16,16 +16,19 @@ _TREND_BAND = 0.25
 # The path is continued for at most this many of its last steps.
 _FARTHEST_REACH = 1.5
 # At most this many rows join a working set at once, and so many more for each that is in it.
-_NEWCOMERS, _NEWCOMERS_A_ROW = 300, 4
+_NEWCOMERS = 300, 4.0
+# The same where there is no trend to go by, as most rows that are then wanted stay zero.
+_GUESSES = 30, 0.25
 
 
-def joined(features: Indices, wanted: Mask, scores: Floats) -> Indices:
+def joined(features: Indices, wanted: Mask, scores: Floats, is_guess: bool = False) -> Indices:
     """`features` and the wanted rows, or those with the highest scores if there are many.
 
     `wanted` is overwritten.
     """
     wanted[features] = False
-    n_spare = np.count_nonzero(wanted) - _NEWCOMERS - _NEWCOMERS_A_ROW * len(features)
+    least, for_each = _GUESSES if is_guess else _NEWCOMERS
+    n_spare = np.count_nonzero(wanted) - int(least + for_each * len(features))
     if n_spare > 0:
         candidates = np.flatnonzero(wanted)
         wanted[candidates[scores[candidates].argpartition(n_spare)[:n_spare]]] = False
@@ -50,9 +53,10 @@ def next_start(earlier: Certificate, last: Certificate, gamma: float, penalty: R
         # Most scores fall with γ, so take only those whose trend brings them close to it.
         now, before = last.scores / last.gamma, earlier.scores / earlier.gamma
         wanted &= now + reach * (now - before) > 1.0 - _TREND_BAND * band / gamma
-    features = (
-        joined(held_rows(last, penalty), wanted, last.scores) if gamma > 0 else penalty.usable
-    )
+    features = penalty.usable
+    if gamma > 0:
+        is_guess = not reach and last.gamma > gamma and len(last.point.features) > 0
+        features = joined(held_rows(last, penalty), wanted, last.scores, is_guess)
     rows = last.point.on(features)
     if reach:
         is_active = rows.any(axis=1, keepdims=True)
