@@ -86,6 +86,10 @@ class Certifier:
             point, gamma, objective, gap, scores, movers, slope.take(movers, axis=0), in_intercept
         )
 
+    def take_curvature(self, point: Point) -> None:
+        self._problem.design.predict(point.features, point.rows, self._z)
+        self.curvature = self._problem.loss.evaluate(self._z, math.inf).curvature
+
     def _room(self, gamma: float, tol: float) -> float:
         """An error in a row of G that would add at most about `tol` to the gap."""
         if not (self._problem.has_gap(gamma) and gamma > 0):

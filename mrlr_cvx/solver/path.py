@@ -1,17 +1,21 @@
 """Fitting one γ after another at a fixed λ, each from the fits before it."""
 
 import math
+from copy import copy
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from mrlr_cvx.solver.certificate import Certificate
 from mrlr_cvx.solver.continuation import next_start
 from mrlr_cvx.solver.finish import Finisher
+from mrlr_cvx.solver.pace import Pace
 from mrlr_cvx.solver.point import Point
 from mrlr_cvx.solver.problem import Problem
 from mrlr_cvx.solver.safeguard import no_worse_than
 from mrlr_cvx.solver.solution import Solution, Status
+from mrlr_cvx.solver.subproblem import Experience
 from mrlr_cvx.solver.working_set import Callback, WorkingSetSolver
 
 # A far smaller γ is approached through rough fits, which keep the working set small.
@@ -27,6 +31,17 @@ _JUST_ENTERED = 0.999
 _POLISH_FACTOR, _POLISH_GRADIENTS = 1e-5, 500
 
 
+class Progress(NamedTuple):
+    """All that another solver of the same problem needs to go on. It holds nothing of X."""
+
+    null: Certificate
+    null_status: Status
+    earlier: Certificate
+    last: Certificate
+    experience: Experience
+    pace: Pace
+
+
 class PathSolver:
     """`gamma_max` is the least γ at which every penalised row is zero, or inf if it is unknown."""
 
@@ -37,14 +52,26 @@ class PathSolver:
         tol: float,
         max_iter: int,
         callback: Callback | None = None,
+        progress: Progress | None = None,
     ) -> None:
         self._problem, self.tol, self._max_iter = problem.at(lam), tol, max_iter
         self._solver = WorkingSetSolver(self._problem, max_iter, callback)
         self._certifier = self._solver.certifier
         self._finisher = Finisher(self._problem, self._solver)
-        null, self.null_status = self._fit_null_model()
-        self.gamma_max = self._largest_score(null)
-        self._null = self._earlier = self._last = null._replace(gamma=self.gamma_max)
+        if progress is None:
+            null, self.null_status = self._fit_null_model()
+            self._null = self._earlier = self._last = null._replace(gamma=self._largest_score(null))
+        else:
+            self._null, self.null_status, self._earlier, self._last = progress[:4]
+            self._solver.experience = copy(progress.experience)
+            self._solver.pace = copy(progress.pace)
+            self._certifier.take_curvature(self._last.point)
+        self.gamma_max = self._null.gamma
+
+    @property
+    def progress(self) -> Progress:
+        habits = self._solver.experience, self._solver.pace
+        return Progress(self._null, self.null_status, self._earlier, self._last, *habits)
 
     def start_from(self, point: Point, gamma: float) -> None:
         """Begin the next fit at `point`, taken to be near the solution at `gamma`.

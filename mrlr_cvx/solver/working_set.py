@@ -29,7 +29,7 @@ class WorkingSetSolver:
         self.certifier = Certifier(problem)
         self.n_iter = 0
         may_stretch = problem.penalty.can_stretch and not problem.design.is_tiny
-        self._experience, self.pace = Experience(), Pace(self.certifier.work, may_stretch)
+        self.experience, self.pace = Experience(), Pace(self.certifier.work, may_stretch)
 
     def minimise(
         self, start: Point, gamma: float, tol: float, float32: bool = True
@@ -100,7 +100,7 @@ class WorkingSetSolver:
             problem.design,
             problem.loss,
             problem.penalty.on(start.features, gamma),
-            Start(start, self.certifier.curvature, self._experience, float32, stretch),
+            Start(start, self.certifier.curvature, self.experience, float32, stretch),
             units,
         )
         if self.callback is not None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from mrlr_cvx.arrays import Floats
-from mrlr_cvx.solver.path import PathSolver
+from mrlr_cvx.solver.path import PathSolver, Progress
 from mrlr_cvx.solver.problem import Problem
 from mrlr_cvx.solver.solution import Solution
 from mrlr_cvx.tuning.reweighting import Factors
@@ -38,18 +38,19 @@ class Folds(Protocol):
 
 @dataclass(frozen=True)
 class Trace:
-    """A path so far. It can be continued from `last`."""
+    """A path so far. It goes on from its `progress`, or begins at `start`."""
 
     factors: Factors | None = None
     scores: tuple[Score, ...] = ()
-    last: Solution | None = None
+    start: Solution | None = None
     good: tuple[tuple[Score, Solution], ...] = ()  # The fits that a choice is likely to fall on.
+    progress: Progress | None = None
 
-    def after(self, score: Score, solution: Solution) -> Trace:
+    def after(self, score: Score, solution: Solution, progress: Progress) -> Trace:
         fits = (*self.good, (score, solution))
         best = min(each for each, _ in fits)
         good = tuple(fit for fit in fits if fit[0].deviance <= best.deviance + best.deviance_se)
-        return Trace(self.factors, (*self.scores, score), solution, good)
+        return Trace(self.factors, (*self.scores, score), None, good, progress)
 
     def nearest(self, gamma: float) -> Solution:
         return min((fit for _, fit in self.good), key=lambda fit: abs(fit.gamma - gamma))
@@ -70,16 +71,16 @@ def continue_path(
 ) -> Trace:
     """Fit and score the `gammas` that `trace` has not reached in that fold."""
     factors, score = trace.factors, folds.scorer(index)
-    solver = PathSolver(problem := folds.problem(index, factors), lam, *stopping)
-    if trace.last is not None:
-        _start_from(solver, problem, trace.last, trace.last.gamma)
-    elif factors is not None:
+    problem = folds.problem(index, factors)
+    solver = PathSolver(problem, lam, *stopping, progress=trace.progress)
+    if trace.start is not None:
+        _start_from(solver, problem, trace.start, trace.start.gamma)
+    elif factors is not None and trace.progress is None:
         _start_from(solver, problem, factors.start, gammas[0])
     for gamma in gammas[len(trace.scores) :]:
         solution = solver.fit(gamma)
-        trace = trace.after(
-            score(solution if factors is None else factors.widened(solution)), solution
-        )
+        scored = score(solution if factors is None else factors.widened(solution))
+        trace = trace.after(scored, solution, solver.progress)
         if may_stop and is_rising([each.deviance for each in trace.scores]):
             break
     return trace

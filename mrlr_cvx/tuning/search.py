@@ -83,7 +83,7 @@ class Search:
             return
         neighbours = best.gammas[max(at - 1, 0) : at] + best.gammas[at + 1 : at + 2]
         gammas = [math.sqrt(best.best_gamma * gamma) for gamma in neighbours]
-        traces = [Trace(last=trace.nearest(best.best_gamma)) for trace in best.traces]
+        traces = [Trace(start=trace.nearest(best.best_gamma)) for trace in best.traces]
         self._curves.append(Curve(best.lam, gammas, len(gammas), traces, self._folds))
         self._advance(stream, self._curves[-1:])
 
@@ -126,7 +126,7 @@ class Search:
         total = neighbour.best_gamma + neighbour.lam
         n_above = sum(gamma >= max(total - lam, neighbour.best_gamma / 2, lam) for gamma in gammas)
         wanted = min(max(n_above, 2), len(gammas))
-        traces = [Trace(last=trace.nearest(gammas[0])) for trace in neighbour.traces]
+        traces = [Trace(start=trace.nearest(gammas[0])) for trace in neighbour.traces]
         return Curve(lam, gammas, wanted, traces, self._folds, is_partial=True)
 
     def _advance(self, stream: Stream, curves: list[Curve]) -> None:
