@@ -15,9 +15,9 @@ from mrlr_cvx.kernels.compilation import with_methods
 from mrlr_cvx.kernels.vectors import DOUBLES, TILE, load, store
 
 # Sixteen classes of a block fit in the fastest cache, and all of them in the next.
-_LONGEST, _MOST_ENTRIES = 15 * TILE, 32_768
+_LONGEST, _MOST_ENTRIES = 31 * TILE, 32_768
 # Starting on a block costs about as much as so many rows.
-_OVERHEAD = 24
+_OVERHEAD = 32
 
 
 class Blocks(NamedTuple):

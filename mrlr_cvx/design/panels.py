@@ -12,7 +12,7 @@ from mrlr_cvx.kernels.compilation import inline, with_methods
 from mrlr_cvx.kernels.vectors import HELD, at, lanes, load, prefetch, registers, store, total, zero
 
 # So many columns have their coefficients, or their sums, in the registers at once.
-_WEIGHED, _SUMMED = 5, min(HELD // 2, 6)
+_WEIGHED, _SUMMED = 4, min(HELD // 2, 6)
 # So many classes of z stay in the fastest cache while all the columns pass.
 _CACHED = 16
 
@@ -36,22 +36,28 @@ class Panels(NamedTuple):
     def multiply(self, block: int, coef: Floats, z: Floats) -> None:
         """zᵀ = X[block] coef[:-1] + coef[-1]"""
         values, columns, n_outputs = self
-        X, last, weights = values[block], len(columns) - 1, registers(z)
+        X, last = values[block], len(columns) - 1
+        group, weights = registers(last), registers(zero(z))
         for k in range(len(z)):
             for i in range(0, z.shape[1], lanes(z)):
                 store(z, k, i, at(coef, (last + 1, k)) - zero(z))
         for first in range(0, n_outputs, _CACHED):
             for j in range(0, last + 1, _WEIGHED):
+                for t in range(_WEIGHED):  # Past the last column, it repeats with weight 0.
+                    group[t] = at(columns, (min(j + t, last),))
                 for k in range(first, min(first + _CACHED, n_outputs), 2):
-                    for t in range(2 * _WEIGHED):  # Past the last column, it repeats with weight 0.
-                        weight = at(coef, (min(j + t // 2, last), k + t % 2))
-                        weights[t] = weight - zero(z) if j + t // 2 <= last else zero(z)
+                    for t in range(2 * _WEIGHED):
+                        weights[t] = at(coef, (min(j + t // 2, last), k + t % 2)) - zero(z)
+                    if j + _WEIGHED > last + 1:
+                        for t in range(2 * _WEIGHED):
+                            if j + t // 2 > last:
+                                weights[t] = zero(z)
                     coming = at(columns, (min(j + _WEIGHED + (k - first) // 2, last),))
                     for i in range(0, z.shape[1], lanes(z)):
                         prefetch(X, (coming, i))
                         even, odd = load(z, k, i), load(z, k + 1, i)
                         for t in range(_WEIGHED):
-                            x = load(X, at(columns, (min(j + t, last),)), i)
+                            x = load(X, group[t], i)
                             even += x * weights[2 * t]
                             odd += x * weights[2 * t + 1]
                         store(z, k, i, even)
@@ -70,7 +76,7 @@ class Panels(NamedTuple):
 def _add_products(panels: Panels, block: int, z: Floats, out: Floats, squared: bool | None) -> None:
     """numba compiles only one side of a test against None."""
     values, columns, n_outputs = panels
-    X, last, sums = values[block], len(columns) - 1, registers(z)
+    X, last, sums = values[block], len(columns) - 1, registers(zero(z))
     for first in range(0, n_outputs, _CACHED):
         for j in range(0, last + 1, _SUMMED):
             for k in range(first, min(first + _CACHED, n_outputs), 2):

@@ -150,16 +150,15 @@ def zero(_: Any, array: Any) -> Any:
 
 
 @instruction
-def registers(_: Any, array: Any) -> Any:
-    """Room for TILE vectors in the array's precision. Unrolled loops keep them in registers."""
-    vector = VectorType(array.dtype)
+def registers(_: Any, like: Any) -> Any:
+    """Room for TILE values of the same type. Unrolled loops keep them in registers."""
 
     def emit(context: Any, builder: Any, *_: Any) -> Any:
         builder.function.holds_registers = True
         builder.function.attributes.discard("optsize")
-        return cgutils.alloca_once(builder, context.get_value_type(vector), size=TILE)
+        return cgutils.alloca_once(builder, context.get_value_type(like), size=TILE)
 
-    return types.CPointer(vector)(array), emit
+    return types.CPointer(like)(like), emit
 
 
 def _call(builder: Any, name: str, result: Any, operands: list[Any]) -> Any:
