@@ -17,7 +17,7 @@ from timing import seconds
 import mrlr_cvx
 from mrlr_cvx import MultiresolutionClassifier, MultiresolutionClassifierCV, cells
 from mrlr_cvx.design.selection import CalledSmooth
-from mrlr_cvx.kernels.alignment import padded, padded_width
+from mrlr_cvx.kernels.alignment import padded
 from mrlr_cvx.problems import make_problem
 
 PEAK_MEMORY = """
@@ -36,7 +36,7 @@ def gradient():
         for n_classes in (12, 28, 47):
             problem = make_problem(rng.normal(size=(8000, 500)), np.arange(8000) % n_classes, [])
             X = problem.design.select(np.arange(500), dtype)
-            point = padded(np.full((501, n_classes), 0.01), width=padded_width(n_classes, "f4"))
+            point = padded(np.full((501, n_classes), 0.01), np.float32).astype(np.float64)
             smooth = CalledSmooth(problem.loss.smooth(X, point))
             taken = seconds(smooth.gradient, point, point.copy(), repeats=20)
             rate = 4 * 8000 * 500 * n_classes / taken

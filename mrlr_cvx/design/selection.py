@@ -50,8 +50,8 @@ class Selection:
         """[X, 1]ᵀ R, standardised and padded. The next call overwrites it."""
         self._team.map(correlate, self._shards, writers, self._parts)
         total: Floats = self._parts[0]
-        for part in self._parts[1:]:
-            total += part
+        for index in range(1, len(self._shards)):
+            total += self._parts[index]
         return total
 
     def second_moments(self, writers: Sequence[Writer], moments: Floats) -> Floats:
@@ -68,7 +68,7 @@ class Selection:
         """Multiply each column by its factor."""
         self._shards = [X._replace(inverse_scale=X.inverse_scale * factors) for X in self._shards]
 
-    @property
+    @cached_property
     def rounding(self) -> float:
         """`correlate` is off by at most this times Σᵢ |xᵢⱼ Rᵢₖ|, for dense and centred columns.
 

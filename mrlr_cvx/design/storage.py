@@ -21,11 +21,12 @@ from mrlr_cvx.design.packing import (
     select_as_panels,
     select_as_rows,
     sparse_rows,
+    unstandardise,
 )
 from mrlr_cvx.design.panels import Panels
 from mrlr_cvx.design.selection import Selection
 from mrlr_cvx.design.team import Team
-from mrlr_cvx.kernels.alignment import aligned, aligned_zeros, padded, padded_width, read_only
+from mrlr_cvx.kernels.alignment import aligned, aligned_zeros, padded_width, read_only
 from mrlr_cvx.kernels.compilation import for_this_processor
 
 # The dense kernel does about three entries in the time the sparse one does one.
@@ -87,11 +88,15 @@ class Design(ABC):
         """Whether products need no correction for the mean, which would magnify their rounding."""
         return False
 
+    def unstandardised(self, features: Indices, rows: Floats) -> Floats:
+        """The coefficients of these columns of X as it was given, and then the intercept."""
+        unstandardise(features, rows, self.mean, self.inverse_sd, out := np.empty(rows.shape))
+        return out
+
     def predict(self, features: Indices, rows: Floats, out: Floats) -> None:
         """out = the predictor, in blocks, of `rows` for `features` and then the intercept."""
-        coef = padded(rows)
-        coef[:-1] *= self.inverse_sd[features, None]
-        coef[-1] -= np.einsum("j,jk", self._offset[features], coef[:-1])
+        coef = aligned_zeros((len(rows), padded_width(self.n_outputs, np.float64)))
+        unstandardise(features, rows, self._offset, self.inverse_sd, coef)
         self._multiply(features, coef, [out[shard] for shard in self.team.shards])
 
     def predictor(self, features: Indices, rows: Floats) -> Floats:

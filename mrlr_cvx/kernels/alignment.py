@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
+@cache
 def padded_width(n_columns: int, dtype: DTypeLike) -> int:
     """The least width of at least `n_columns` that whole vectors fill."""
     return round_up(n_columns, VECTOR_BYTES // np.dtype(dtype).itemsize)
@@ -39,9 +41,9 @@ def aligned(array: Floats, dtype: DTypeLike) -> Floats:
     return out
 
 
-def padded(rows: Floats, dtype: DTypeLike = np.float64, width: int | None = None) -> Floats:
-    """An aligned copy of a matrix, widened with columns of zeros."""
-    out = aligned_zeros((len(rows), width or padded_width(rows.shape[1], dtype)), dtype)
+def padded(rows: Floats, dtype: DTypeLike = np.float64) -> Floats:
+    """A copy of a matrix, widened with columns of zeros. It is read too seldom to need aligning."""
+    out = np.zeros((len(rows), padded_width(rows.shape[1], dtype)), dtype)
     out[:, : rows.shape[1]] = rows
     return out
 

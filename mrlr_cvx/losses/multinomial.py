@@ -18,7 +18,7 @@ import numpy as np
 from mrlr_cvx.arrays import Floats
 from mrlr_cvx.design.blocks import Derivative
 from mrlr_cvx.design.storage import Design
-from mrlr_cvx.kernels.alignment import aligned, padded
+from mrlr_cvx.kernels.alignment import aligned
 from mrlr_cvx.kernels.vectors import DOUBLES
 from mrlr_cvx.losses import probabilities
 from mrlr_cvx.losses.base import CompiledLoss, Evaluation
@@ -75,7 +75,7 @@ class Multinomial(CompiledLoss):
             Softmax(
                 n_classes,
                 codes[shard],
-                padded(Y[shard].reshape(-1, blocks.length), dtype),
+                np.ascontiguousarray(Y[shard], dtype).reshape(-1, blocks.length),
                 not self.has_dual,
                 weights[shard],
             )

@@ -21,9 +21,9 @@ _LEAST_SHARE, _LEAST_ROW_SHARE = 1e-3, 0.05
 _SHARED = 0.3
 
 
-def curvature_centring(moments: Floats) -> Floats:
-    """From [X, 1]ᵀ C, where C is the diagonal of the loss's Hessian in z."""
-    typical = moments[-1].sum() / moments.shape[1]
+def curvature_centring(moments: Floats, n_outputs: int) -> Floats:
+    """From [X, 1]ᵀ C, where C is the diagonal of the loss's Hessian in z. Both are padded."""
+    typical = sum(moments[-1].tolist()) / n_outputs
     curvature = np.maximum(moments[-1], _LEAST_SHARE * typical)
     centring: Floats = moments / curvature
     centring[-1] = np.sqrt(typical / curvature)
@@ -46,8 +46,8 @@ def stretches_and_metric(
 
 
 def centred_intercept(point: Floats, centring: Floats) -> Floats:
-    return np.asarray((point[-1] + np.einsum("jk,jk->k", centring[:-1], point[:-1])) / centring[-1])
+    return np.asarray((point[-1] + np.vecdot(centring[:-1], point[:-1], axis=0)) / centring[-1])
 
 
 def plain_intercept(point: Floats, centring: Floats) -> Floats:
-    return np.asarray(centring[-1] * point[-1] - np.einsum("jk,jk->k", centring[:-1], point[:-1]))
+    return np.asarray(centring[-1] * point[-1] - np.vecdot(centring[:-1], point[:-1], axis=0))

@@ -72,7 +72,7 @@ class Certifier:
         slope, rounding = self._slope(evaluation, _ROUNDING_SHARE * room)
         slack = (rounding + evaluation.drift) / self._least_weight if room else 0.0
         scores, conjugates = penalty.dual_test(slope, gamma - slack, tol)
-        in_intercept = math.sqrt(slope[-1] @ slope[-1]) if design.has_intercept else 0.0
+        in_intercept = math.hypot(*slope[-1].tolist()) if design.has_intercept else 0.0
         gap = math.inf
         if evaluation.dual_value and conjugates:
             excess = objective - max(evaluation.dual_value(s) - value for s, value in conjugates)
@@ -81,7 +81,7 @@ class Certifier:
 
         may_move = scores > gamma
         may_move[point.features] = may_move[penalty.unpenalised] = True
-        movers = np.flatnonzero(may_move)
+        movers = may_move.nonzero()[0]
         return Certificate(
             point, gamma, objective, gap, scores, movers, slope.take(movers, axis=0), in_intercept
         )
@@ -112,12 +112,11 @@ class Certifier:
 
     def kkt_residual(self, certificate: Certificate) -> float:
         """maxⱼ ‖βⱼ − prox(βⱼ − gⱼ)‖, over the rows and the intercept."""
-        rows = padded(certificate.point.on(certificate.movers)[:-1])
+        rows = certificate.point.on(certificate.movers, self._width)[:-1]
         moved = rows - certificate.slope
         Called(self._problem.penalty.on(certificate.movers, certificate.gamma)).prox(moved)
         moved -= rows
-        squares = np.einsum("jk,jk->j", moved, moved)
-        return math.sqrt(squares.max(initial=certificate.intercept_slope**2))
+        return math.sqrt(np.vecdot(moved, moved).max(initial=certificate.intercept_slope**2))
 
     def error(self, certificate: Certificate) -> float:
         """What a tolerance bounds: the gap, or where there is none, the KKT residual."""

@@ -33,7 +33,7 @@ def joined(features: Indices, wanted: Mask, scores: Floats, is_guess: bool = Fal
         candidates = np.flatnonzero(wanted)
         wanted[candidates[scores[candidates].argpartition(n_spare)[:n_spare]]] = False
     wanted[features] = True
-    return np.flatnonzero(wanted)
+    return wanted.nonzero()[0]
 
 
 def held_rows(certificate: Certificate, penalty: RowPenalty) -> Indices:
@@ -51,14 +51,10 @@ def next_start(earlier: Certificate, last: Certificate, gamma: float, penalty: R
         steps = math.log(last.gamma / gamma) / math.log(earlier.gamma / last.gamma)
         reach = min(steps, _FARTHEST_REACH)
         # Most scores fall with γ, so take only those whose trend brings them close to it.
-        now, before = last.scores / last.gamma, earlier.scores / earlier.gamma
-        wanted &= now + reach * (now - before) > 1.0 - _TREND_BAND * band / gamma
+        trend = (1.0 + reach) / last.gamma * last.scores - reach / earlier.gamma * earlier.scores
+        wanted &= trend > 1.0 - _TREND_BAND * band / gamma
     features = penalty.usable
     if gamma > 0:
         is_guess = not reach and last.gamma > gamma and len(last.point.features) > 0
         features = joined(held_rows(last, penalty), wanted, last.scores, is_guess)
-    rows = last.point.on(features)
-    if reach:
-        is_active = rows.any(axis=1, keepdims=True)
-        rows += reach * is_active * (rows - earlier.point.on(features))
-    return Point(features, rows)
+    return (last.point.away_from(earlier.point, reach) if reach else last.point).widened(features)

@@ -6,6 +6,7 @@ import numpy as np
 
 from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.kernels.compilation import kernel
+from mrlr_cvx.kernels.vectors import at
 
 
 class Point(NamedTuple):
@@ -14,34 +15,55 @@ class Point(NamedTuple):
     features: Indices
     rows: Floats
 
-    def on(self, features: Indices) -> Floats:
+    def on(self, features: Indices, width: int | None = None) -> Floats:
         """The rows for other (sorted) features: zero where it has none, and the intercept last."""
-        rows = np.zeros((len(features) + 1, self.rows.shape[1]))
-        _copy_shared_rows(self.features, self.rows, features, rows)
-        rows[-1] = self.rows[-1]
+        rows = np.zeros((len(features) + 1, width or self.rows.shape[1]))
+        _add_shared_rows(self.features, self.rows, 1.0, features, rows)
         return rows
 
     def widened(self, features: Indices) -> Point:
         return Point(features, self.on(features))
 
-    def centred(self) -> Point:
-        """Rows with mean zero: the same loss and ties, and the least norm."""
-        rows = self.rows - self.rows[:, :1]  # A constant row becomes exactly zero.
-        rows -= np.einsum("jk->j", rows)[:, None] / rows.shape[1]
+    def away_from(self, other: Point, reach: float) -> Point:
+        """self + reach · (self − other), on its own features."""
+        rows = (1.0 + reach) * self.rows
+        _add_shared_rows(other.features, other.rows, -reach, self.features, rows)
         return Point(self.features, rows)
 
-    def without_zeros(self) -> Point:
-        kept = np.asarray(self.rows.any(axis=1))
-        kept[-1] = True
-        return Point(self.features[kept[:-1]], self.rows.compress(kept, axis=0))
+    def tidied(self, centres: bool) -> Point:
+        """Without its zero rows. Centred rows have the same loss and ties, and the least norm."""
+        features, rows = self.features.copy(), self.rows.copy()
+        n_kept = _tidy(features, rows, centres)
+        return Point(features[:n_kept], rows[: n_kept + 1])
 
 
 @kernel
-def _copy_shared_rows(features: Indices, rows: Floats, wanted: Indices, out: Floats) -> None:
+def _add_shared_rows(
+    features: Indices, rows: Floats, factor: float, wanted: Indices, out: Floats
+) -> None:
     j = 0
-    for position in range(len(wanted)):
-        while j < len(features) and features[j] < wanted[position]:
+    for position in range(len(out)):
+        is_intercept = position == len(wanted)
+        while j < len(features) and (is_intercept or features[j] < wanted[position]):
             j += 1
-        if j < len(features) and features[j] == wanted[position]:
+        if is_intercept or (j < len(features) and features[j] == wanted[position]):
             for k in range(rows.shape[1]):
-                out[position, k] = rows[j, k]
+                out[position, k] += factor * at(rows, (j, k))
+
+
+@kernel
+def _tidy(features: Indices, rows: Floats, centres: bool) -> int:
+    """In place. Returns the number of features that are left."""
+    n_kept = 0
+    for j in range(len(rows)):
+        first, offset, size = rows[j, 0] * centres, 0.0, 0.0
+        for k in range(rows.shape[1]):  # Taking `first` off makes a constant row exactly zero.
+            offset += at(rows, (j, k)) - first
+            size += abs(at(rows, (j, k)) - first)
+        offset *= centres / rows.shape[1]
+        for k in range(rows.shape[1]):
+            rows[n_kept, k] = at(rows, (j, k)) - first - offset
+        if size != 0.0 and j < len(features):
+            features[n_kept] = features[j]
+            n_kept += 1
+    return n_kept

@@ -33,8 +33,7 @@ class Problem:
 
     def tidied(self, point: Point) -> Point:
         """A point that is no worse: its rows centred if that costs nothing, and no zero rows."""
-        may_centre = self.loss.ignores_shifts and self.penalty.favours_centred_rows
-        return (point.centred() if may_centre else point).without_zeros()
+        return point.tidied(self.loss.ignores_shifts and self.penalty.favours_centred_rows)
 
     def to_point(self, beta: ArrayLike, intercept: ArrayLike) -> Point:
         design, usable = self.design, self.penalty.usable
@@ -52,10 +51,9 @@ class Problem:
 
     def to_users_units(self, point: Point) -> tuple[Floats, Floats]:
         """The point's rows of beta, and its intercept, which is centred if the loss allows."""
-        design, loss = self.design, self.loss
-        values = point.rows[:-1] * (loss.unit * design.inverse_sd[point.features, None])
-        at_mean = np.einsum("j,jk", design.mean[point.features], values)
-        intercept = loss.origin + loss.unit * point.rows[-1] - at_mean
+        loss = self.loss
+        rows = self.design.unstandardised(point.features, loss.unit * point.rows)
+        values, intercept = rows[:-1], loss.origin + rows[-1]
         if loss.ignores_shifts:
             intercept -= intercept.sum() / len(intercept)
         return values, intercept

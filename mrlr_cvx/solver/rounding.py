@@ -24,7 +24,9 @@ def rounding_allowance(
 
     The dual also leaves out ⟨intercept, its slope⟩, which rounding keeps from being exactly 0.
     """
-    size = math.sqrt(np.einsum("jk,jk", point.rows, point.rows)) + math.sqrt(point.rows.shape[1])
+    squares = np.vecdot(point.rows, point.rows, axis=0).tolist()
+    size = math.sqrt(sum(squares)) + math.sqrt(len(squares))
     in_loss = loss.rounding_floor + size * math.sqrt(2.0 * abs(evaluation.value))
-    intercept = point.rows[-1]
-    return EPSILON * in_loss + min(intercept_slope, _BALANCED) * math.sqrt(intercept @ intercept)
+    return EPSILON * in_loss + min(intercept_slope, _BALANCED) * math.hypot(
+        *point.rows[-1].tolist()
+    )

@@ -10,7 +10,7 @@ import numpy as np
 from mrlr_cvx.arrays import Floats
 from mrlr_cvx.design.blocks import Writer
 from mrlr_cvx.design.storage import Design
-from mrlr_cvx.kernels.alignment import padded, padded_width
+from mrlr_cvx.kernels.alignment import padded_width
 from mrlr_cvx.losses.base import DataLoss
 from mrlr_cvx.penalties.base import Prox
 from mrlr_cvx.solver.centring import (
@@ -52,6 +52,7 @@ class Subproblem:
     """`units` are FISTA's. An `observer` is told the point, step and residual of each iteration."""
 
     observer: Callable[[Point, float, float], None] | None = None
+    _factors: Floats | None = None  # Of a stretched run's columns.
 
     def __init__(
         self, design: Design, loss: DataLoss, penalty: Prox, start: Start, units: Floats
@@ -62,13 +63,15 @@ class Subproblem:
         X = design.select(self.features, np.float32 if self._in_float32 else np.float64)
         self.work, self.tried_stretching = X.work, start.stretch is not None
 
-        rows, self._factors, metric = start.point.rows.copy(), np.ones(len(self.features)), None
+        rows, metric, n_outputs = start.point.rows.copy(), None, design.n_outputs
         self._unit = float(units.min())
         if design.has_intercept and start.curvature is not None:
-            moments = X.correlate(start.curvature)[:, : design.n_outputs]
-            self._centring = curvature_centring(moments)
+            moments = X.correlate(start.curvature)
+            self._padded = curvature_centring(moments, n_outputs)
+            self._centring = self._padded[:, :n_outputs]
             rows[-1] = centred_intercept(rows, self._centring)
             if start.stretch and len(self.features):
+                moments = moments[:, :n_outputs]
                 squares = X.second_moments(start.curvature, moments)
                 self._factors, metric = stretches_and_metric(squares, moments, self._centring)
                 penalty = start.stretch(penalty, self._factors)
@@ -77,9 +80,9 @@ class Subproblem:
                 rows[:-1] /= self._factors[:, None]
                 self._centring[:-1] *= self._factors[:, None]
         else:
-            self._centring = np.zeros(rows.shape)
+            self._padded = np.zeros((len(rows), padded_width(n_outputs, np.float32)))
+            self._centring = self._padded[:, :n_outputs]
             self._centring[-1] = design.has_intercept  # A scale of 0 keeps the intercept at 0.
-        self._padded = padded(self._centring, width=padded_width(design.n_outputs, np.float32))
         self._fista = Fista(
             loss.smooth(X, self._padded), penalty, rows, units, start.experience.step
         )
@@ -91,7 +94,8 @@ class Subproblem:
     def point(self) -> Point:
         rows = self._fista.point
         rows[-1] = plain_intercept(rows, self._centring)
-        rows[:-1] *= self._factors[:, None]
+        if self._factors is not None:
+            rows[:-1] *= self._factors[:, None]
         return Point(self.features, rows)
 
     @property
@@ -111,7 +115,8 @@ class Subproblem:
                 self._in_float32 = False
                 del self._fista.smooth  # Hold one copy of the columns at a time.
                 X = self._design.select(self.features, np.float64)
-                X.stretch(self._factors)
+                if self._factors is not None:
+                    X.stretch(self._factors)
                 self._fista.continue_with(self._loss.smooth(X, self._padded))
             n_iter += self._iterate(target, max_iter - n_iter)
         self._experience.step = self._fista.step
