@@ -58,7 +58,7 @@ def standardised(
     """`block` is the shape of z."""
     n_rows, n_blocks = len(centre) + 1, matrix.n_blocks
     coef, sums = aligned_zeros((2, n_rows, padded_width(block[0], dtype)), dtype)
-    blocks_per_sum = 1 + _TERMS_PER_SUM * n_rows * n_blocks // (1 + matrix.n_stored)
+    blocks_per_sum = 1 + _TERMS_PER_SUM * len(centre) * n_blocks // (1 + matrix.n_stored)
     z = aligned_zeros(block, dtype)
     return Columns(matrix, centre, inverse_scale, coef, sums, z, n_blocks, blocks_per_sum)
 

@@ -47,10 +47,12 @@ class Design(ABC):
     has_intercept = True
     _offset: Floats  # What is still to be subtracted from each stored column.
 
-    def __init__(self, X: Any, n_outputs: int, n_threads: int) -> None:
+    def __init__(self, X: Any, weights: Floats, n_outputs: int, n_threads: int) -> None:
         self.n_rows, self.n_features = X.shape
         self.blocks = Blocks.for_matrix(self.n_rows, n_outputs, n_threads)
         self.n_outputs = n_outputs
+        # No standardised column is longer, since Σᵢ wᵢ xᵢⱼ² = 1.
+        self.longest_column = max(float(weights.min()), 1e-300) ** -0.5
         self.is_tiny = self.n_rows * self.n_features <= _SMALL
         n_entries = X.size / DENSE_FROM if sparse.issparse(X) else X.size
         self.team = Team(n_threads, self.blocks.n_blocks, n_entries * padded_width(n_outputs, "f4"))
@@ -115,7 +117,7 @@ class DenseDesign(Design):
     """Holds a centred copy of X, and a float32 one once it is asked for."""
 
     def __init__(self, X: Floats, weights: Floats, n_outputs: int, n_threads: int) -> None:
-        super().__init__(X, n_outputs, n_threads)
+        super().__init__(X, weights, n_outputs, n_threads)
         X = read_only(X if X.flags.forc else np.ascontiguousarray(X))
         shards, origin = self.team.shards, X[0].astype(np.float64)
         weight, starts = [weights[s] for s in self._spans], [s.start for s in self._spans]
@@ -160,7 +162,7 @@ class SparseDesign(Design):
     """Shares the arrays of a CSR matrix, and copies only the columns that are selected."""
 
     def __init__(self, X: Any, weights: Floats, n_outputs: int, n_threads: int) -> None:
-        super().__init__(X, n_outputs, n_threads)
+        super().__init__(X, weights, n_outputs, n_threads)
         values, columns = np.ascontiguousarray(X.data), np.ascontiguousarray(X.indices, np.int32)
         starts = np.pad(X.indptr.astype(np.int64), (0, self._spans[-1].stop - self.n_rows), "edge")
         self._shards = [

@@ -10,27 +10,23 @@ row is then tested against a γ that is lower by the most that these two can cha
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.design.blocks import Writer
-from mrlr_cvx.design.selection import Selection
 from mrlr_cvx.kernels.alignment import padded, padded_width
-from mrlr_cvx.losses.base import Evaluation
 from mrlr_cvx.penalties.base import Called
 from mrlr_cvx.solver.point import Point
 from mrlr_cvx.solver.problem import Problem
 from mrlr_cvx.solver.rounding import rounding_allowance
+from mrlr_cvx.solver.slopes import Slopes
 
 # The shares of the tolerance that float32's rounding and an inexact intercept may take.
 _ROUNDING_SHARE, _DRIFT_SHARE = 0.4, 0.05
 # Under this tolerance, the intercept is the best one up to rounding.
 _LOOSE = 1e-4
-# With less room than this, float32 columns are not even laid out.
-_LEAST_ROOM = 1e-7
 
 
 class Certificate(NamedTuple):
@@ -49,11 +45,10 @@ class Certifier:
 
     def __init__(self, problem: Problem) -> None:
         self._problem, design = problem, problem.design
-        self._columns = design.select(np.arange(design.n_features), np.float64)
+        self._slopes = Slopes(problem)
         self._z = design.blocks.zeros(design.n_outputs)
         self._width = padded_width(design.n_outputs, np.float64)
-        self.work = self._columns.work
-        self._may_round = design.suits_float32 and design.is_stored_centred
+        self.work = self._slopes.work
         self._least_weight = float(problem.penalty.weights.min())
         self.curvature: Sequence[Writer] | None = None
 
@@ -69,8 +64,14 @@ class Certifier:
         self.curvature = evaluation.curvature
         objective = evaluation.value + penalty.value(point.features, padded(point.rows), gamma)
 
-        slope, rounding = self._slope(evaluation, _ROUNDING_SHARE * room)
-        slack = (rounding + evaluation.drift) / self._least_weight if room else 0.0
+        if room:
+            level = gamma - room / self._least_weight
+            slope, rounding = self._slopes.within(
+                _ROUNDING_SHARE * room, evaluation, point.features, level
+            )
+            slack = (rounding + evaluation.drift) / self._least_weight
+        else:
+            slope, slack = self._slopes.exact(evaluation)
         scores, conjugates = penalty.dual_test(slope, gamma - slack, tol)
         in_intercept = math.hypot(*slope[-1].tolist()) if design.has_intercept else 0.0
         gap = math.inf
@@ -95,20 +96,6 @@ class Certifier:
         if not (self._problem.has_gap(gamma) and gamma > 0):
             return 0.0
         return min(tol, 0.1) * min(gamma * self._least_weight, 1.0)
-
-    def _slope(self, evaluation: Evaluation, room: float) -> tuple[Floats, float]:
-        """G, and the most that a row of it is off by, which is at most `room`."""
-        if self._may_round and room > _LEAST_ROOM:
-            # A standardised column has Σᵢ wᵢ xᵢⱼ² = 1, so Cauchy–Schwarz bounds Σᵢ |xᵢⱼ Rᵢₖ|.
-            rounding = self._rough_columns.rounding * evaluation.residual_norm
-            if rounding <= room:
-                slope = self._rough_columns.correlate(evaluation.residuals)
-                return np.ascontiguousarray(slope[:, : self._width]), rounding
-        return self._columns.correlate(evaluation.residuals), 0.0
-
-    @cached_property
-    def _rough_columns(self) -> Selection:
-        return self._problem.design.select(np.arange(self._problem.design.n_features), np.float32)
 
     def kkt_residual(self, certificate: Certificate) -> float:
         """maxⱼ ‖βⱼ − prox(βⱼ − gⱼ)‖, over the rows and the intercept."""
