@@ -36,21 +36,23 @@ class SparseRows(NamedTuple):
     def multiply(self, block: int, coef: Floats, z: Floats) -> None:
         """zᵀ = X[block] coef[:-1] + coef[-1]"""
         (values, columns, starts), _, rows = self
+        width = lanes(z)
         for top in range(0, z.shape[1], TILE):
             first = block * z.shape[1] + top
             for i in range(TILE):
                 start, stop = starts[first + i], starts[first + i + 1]
-                unrolled = stop - (stop - start) % 4
-                for k in range(0, rows.shape[1], lanes(z)):
-                    a, b, c, d = load(coef, len(coef) - 1, k), zero(z), zero(z), zero(z)
-                    for t in range(start, unrolled, 4):
-                        a += at(values, (t,)) * load(coef, at(columns, (t,)), k)
-                        b += at(values, (t + 1,)) * load(coef, at(columns, (t + 1,)), k)
-                        c += at(values, (t + 2,)) * load(coef, at(columns, (t + 2,)), k)
-                        d += at(values, (t + 3,)) * load(coef, at(columns, (t + 3,)), k)
-                    for t in range(unrolled, stop):
-                        a += at(values, (t,)) * load(coef, at(columns, (t,)), k)
-                    store(rows, i, k, (a + b) + (c + d))
+                for k in range(0, rows.shape[1], 2 * width):
+                    second = min(k + width, rows.shape[1] - width)
+                    left, right = load(coef, len(coef) - 1, k), load(coef, len(coef) - 1, second)
+                    other_left = other_right = zero(z)
+                    for t in range(start, stop):
+                        j, x = at(columns, (t,)), at(values, (t,))
+                        # The sums take turns, so that one need not wait for the last.
+                        left, other_left = other_left + x * load(coef, j, k), left
+                        if second > k:
+                            right, other_right = other_right + x * load(coef, j, second), right
+                    store(rows, i, second, right + other_right)
+                    store(rows, i, k, left + other_left)
             transpose(rows, 0, TILE, len(z), z, top)
 
     def add_transposed(self, block: int, z: Floats, out: Floats) -> None:
@@ -65,18 +67,22 @@ class SparseRows(NamedTuple):
 @inline
 def _add_products(X: SparseRows, block: int, z: Floats, out: Floats, squared: bool | None) -> None:
     (values, columns, starts), _, rows = X
+    width = lanes(z)
     for top in range(0, z.shape[1], TILE):
         first = block * z.shape[1] + top
         transpose(z, top, len(z), TILE, rows, 0)
         for i in range(TILE):
             start, stop = starts[first + i], starts[first + i + 1]
-            for k in range(0, rows.shape[1], lanes(z)):
-                row = load(rows, i, k)
+            for k in range(0, rows.shape[1], 2 * width):
+                second = min(k + width, rows.shape[1] - width)
+                left, right = load(rows, i, k), load(rows, i, second)
                 for t in range(start, stop):
                     j, x = at(columns, (t,)), at(values, (t,))
                     if squared is not None:
                         x *= x
-                    store(out, j, k, load(out, j, k) + x * row)
+                    store(out, j, k, load(out, j, k) + x * left)
+                    if second > k:
+                        store(out, j, second, load(out, j, second) + x * right)
 
 
 Matrix = Panels | SparseRows
