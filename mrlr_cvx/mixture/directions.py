@@ -101,18 +101,16 @@ def _climb(X: Floats, u: Floats, r: Floats, pairs: Indices, signs: Floats) -> tu
         scale = EXPLAINED**0.5 / np.where(spread > 1e-4, spread, np.inf)  # Constants have none.
         V, Z = V * scale, Z * scale
         # ½ [N(u; z, rest) + N(u; −z, rest)] / N(u; 0, 1), weighted by the responsibility
-        A = np.minimum(np.abs(u * Z / rest), 60.0)
-        weights = (
-            r
-            * np.cosh(A)
-            * np.exp(-np.minimum((Z**2 + EXPLAINED * u**2) / (2 * rest), 70.0))
-            / rest**0.5
-        )
+        slopes = u / rest * Z
+        A = np.minimum(np.abs(slopes), 60.0)
+        B = np.minimum((Z**2 + EXPLAINED * u**2) / (2 * rest), 70.0)
+        odds = np.exp(-2.0 * np.minimum(A, 10.0))  # Of the other side. cosh and tanh are slow.
+        weights = r / (2 * rest**0.5) * np.exp(A - B) * (1.0 + odds)
         ratio = weights.sum(axis=0) + elsewhere
         if size is None:
             break
         weights /= ratio
-        pull = weights * (np.tanh(u * Z / rest) * u - Z)
+        pull = weights * (np.copysign((1.0 - odds) / (1.0 + odds), slopes) * u - Z)
         V += _MIRROR_STEP * (pull @ X) / (weights.sum(axis=2, keepdims=True) + 1e-9)
         lengths = np.einsum("ksj,ksj->sj", V, V)
         V *= lengths >= np.sort(lengths, axis=1)[:, [-min(size, X.shape[1])]]
