@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mrlr_cvx.arrays import Floats, Indices
+from mrlr_cvx.design.blocks import Given
 from mrlr_cvx.design.storage import DenseDesign
 from mrlr_cvx.losses.components import ComponentSquares
 from mrlr_cvx.mixture.layout import Layout
@@ -45,6 +46,12 @@ class Data:
         X: Floats = np.subtract(self._given_X, self.design.mean, order="F")
         X *= self.design.inverse_sd
         return X
+
+    def correlate(self, rows: Floats) -> Floats:
+        """[X, 1]ᵀ rowsᵀ, padded. For so few rows, BLAS takes two or three times as long."""
+        design = self.design.with_outputs(len(rows))
+        columns = design.select(np.arange(self.n_features), np.float64)
+        return columns.correlate([Given(design.blocks.of_matrix(rows.T))])
 
     @cached_property
     def limits(self) -> Floats:
@@ -126,10 +133,10 @@ def violations(
 
     pulls[c, i] is the weight times the residual, so that the loss's gradient is −Xᵀ pullsᵀ / n.
     """
-    descent = (pulls @ data.X).T[:, penalty.layout.component_of] / data.n_rows
-    stepped = penalty.prox(coef + descent)
+    descent = data.correlate(pulls)[:, penalty.layout.component_of] / data.n_rows
+    stepped = penalty.prox(coef + descent[:-1])
     moves = stepped - coef
     squares = np.einsum("jd,jd->j", moves, moves)
-    in_intercept = np.abs(pulls.sum(axis=1)).max() / data.n_rows
+    in_intercept = np.abs(descent[-1]).max()
     features = np.flatnonzero(squares + np.einsum("jd,jd->j", coef, coef))
     return features, float(max(np.sqrt(squares.max()), in_intercept))
