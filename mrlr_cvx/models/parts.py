@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.losses.labels import Labels
@@ -23,8 +24,10 @@ class Part:
 
     def of(self, X: Any, rows: Indices | None = None) -> Any:
         rows = self.rows if rows is None else rows
+        if len(rows) < X.shape[0] / 2:  # Rows are the quicker to pick, and few are left.
+            X, rows = X[rows], np.arange(len(rows))
         if len(self.features) < X.shape[1]:
-            X = X[:, self.features]
+            X = X[:, self.features] if sparse.issparse(X) else X.take(self.features, axis=1)
         return X if np.array_equal(rows, np.arange(X.shape[0])) else X[rows]
 
 
