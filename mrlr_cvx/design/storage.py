@@ -25,7 +25,7 @@ from mrlr_cvx.design.packing import (
 )
 from mrlr_cvx.design.panels import Panels
 from mrlr_cvx.design.selection import Selection
-from mrlr_cvx.design.team import Team
+from mrlr_cvx.design.team import Team, useful_threads
 from mrlr_cvx.kernels.alignment import aligned, aligned_zeros, padded_width, read_only
 from mrlr_cvx.kernels.compilation import for_this_processor
 
@@ -49,13 +49,14 @@ class Design(ABC):
 
     def __init__(self, X: Any, weights: Floats, n_outputs: int, n_threads: int) -> None:
         self.n_rows, self.n_features = X.shape
-        self.blocks = Blocks.for_matrix(self.n_rows, n_outputs, n_threads)
         self.n_outputs = n_outputs
         # No standardised column is longer, since Σᵢ wᵢ xᵢⱼ² = 1.
         self.longest_column = max(float(weights.min()), 1e-300) ** -0.5
         self.is_tiny = self.n_rows * self.n_features <= _SMALL
         n_entries = X.size / DENSE_FROM if sparse.issparse(X) else X.size
-        self.team = Team(n_threads, self.blocks.n_blocks, n_entries * padded_width(n_outputs, "f4"))
+        n_threads = useful_threads(n_threads, n_entries * padded_width(n_outputs, "f4"))
+        self.blocks = Blocks.for_matrix(self.n_rows, n_outputs, n_threads)
+        self.team = Team(n_threads, self.blocks.n_blocks)
         length = self.blocks.length
         self._spans = [slice(s.start * length, s.stop * length) for s in self.team.shards]
 

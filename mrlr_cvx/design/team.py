@@ -11,10 +11,14 @@ from mrlr_cvx.kernels.compilation import for_this_processor
 _LEAST_WORK = 2e7
 
 
+def useful_threads(n_threads: int, work: float) -> int:
+    return max(1, min(n_threads, int(work / _LEAST_WORK)))
+
+
 @for_this_processor
 class Team:
-    def __init__(self, n_threads: int, n_blocks: int, work: float) -> None:
-        size = max(1, min(n_threads, n_blocks, int(work / _LEAST_WORK)))
+    def __init__(self, n_threads: int, n_blocks: int) -> None:
+        size = min(n_threads, n_blocks)
         edges = [n_blocks * member // size for member in range(size + 1)]
         self.shards = [slice(*span) for span in pairwise(edges)]
         # Its threads end when it is collected, so none outlives the fit.
