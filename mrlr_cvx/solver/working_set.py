@@ -51,8 +51,9 @@ class WorkingSetSolver:
                 return certificate, "converged"
             if self.n_iter >= self.max_iter:
                 return certificate, "max_iter"
-            likely = self._likely(certificate)
-            if used == budget and pace.may_start_afresh(subproblem, likely):
+            if used == budget and pace.may_start_afresh(
+                subproblem, likely := self._likely(certificate)
+            ):
                 features = likely
             elif missing.any():
                 features = joined(subproblem.features, missing, certificate.scores)
