@@ -42,7 +42,8 @@ class Search:
         """`factors` has an entry for each fold."""
         self._folds, self._grid = folds, area.grid
         self._area, self._factors, self._stopping = area, factors, stopping
-        self._follows = factors[0] is None and isinstance(area.grid.gammas, int)
+        self._is_first = factors[0] is None  # No earlier round has given it weights.
+        self._follows = self._is_first and isinstance(area.grid.gammas, int)
         lams = list(self._first_lams())
         self._may_add_lams = isinstance(area.grid.lams, int) and len(lams) > 1
         self._waiting = lams[1:] if self._follows else []
@@ -112,9 +113,9 @@ class Search:
         return self._area.first_lams if self._area.scale > 0 and self._folds.uses_lam else [0.0]
 
     def _whole_curve(self, lam: float) -> Curve:
-        gammas, wanted = self._area.gammas(lam, is_users_count=self._factors[0] is None)
+        gammas, wanted = self._area.gammas(lam, is_users_count=self._is_first)
         curve = Curve(lam, gammas, wanted, list(map(Trace, self._factors)), self._folds)
-        if self._factors[0] is not None and isinstance(self._grid.gammas, int):
+        if not self._is_first and isinstance(self._grid.gammas, int):
             curve.wanted, curve.unless_it_turns = min(wanted, RISING_POINTS), wanted
         return curve
 
@@ -162,7 +163,7 @@ class Search:
         if reached < curve.unless_it_turns and deviances[-1] == curve.lowest:
             return reached + (curve.promise(1) <= best + tie)
         # Partial and reweighted paths have longer steps, and the first has found the valley.
-        is_later = curve.is_partial or self._factors[0] is not None
+        is_later = curve.is_partial or not self._is_first
         back = min(1 if is_later else RISING_POINTS, reached - 1)
         least_gain = _FLAT * deviances[-back:].min() + self._negligible
         is_promising = curve.slope(back) > max(least_gain, tie) and curve.promise(back) <= best
