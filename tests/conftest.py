@@ -19,6 +19,11 @@ settings.register_profile(
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 
 
+def pytest_configure():
+    """For the workers, which inherit it: idle BLAS threads would spin on each other's cores."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 @pytest.fixture
 def small():
     """X, y and sets: 60 rows, 8 features, and 5 classes in nested sets."""
