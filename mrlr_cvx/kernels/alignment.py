@@ -2,7 +2,6 @@
 
 import ctypes
 import math
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,6 @@ def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
-@cache
 def padded_width(n_columns: int, dtype: DTypeLike) -> int:
     """The least width of at least `n_columns` that whole vectors fill."""
     return round_up(n_columns, VECTOR_BYTES // np.dtype(dtype).itemsize)

@@ -46,8 +46,8 @@ def stretches_and_metric(
 
 
 def centred_intercept(point: Floats, centring: Floats) -> Floats:
-    return np.asarray((point[-1] + np.vecdot(centring[:-1], point[:-1], axis=0)) / centring[-1])
+    return np.asarray((point[-1] + np.vecdot(centring[:-1].T, point[:-1].T)) / centring[-1])
 
 
 def plain_intercept(point: Floats, centring: Floats) -> Floats:
-    return np.asarray(centring[-1] * point[-1] - np.vecdot(centring[:-1], point[:-1], axis=0))
+    return np.asarray(centring[-1] * point[-1] - np.vecdot(centring[:-1].T, point[:-1].T))

@@ -24,7 +24,7 @@ def rounding_allowance(
 
     The dual also leaves out ⟨intercept, its slope⟩, which rounding keeps from being exactly 0.
     """
-    squares = np.vecdot(point.rows, point.rows, axis=0).tolist()
+    squares = np.vecdot(point.rows.T, point.rows.T).tolist()
     size = math.sqrt(sum(squares)) + math.sqrt(len(squares))
     in_loss = loss.rounding_floor + size * math.sqrt(2.0 * abs(evaluation.value))
     return EPSILON * in_loss + min(intercept_slope, _BALANCED) * math.hypot(
