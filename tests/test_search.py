@@ -1,10 +1,14 @@
 """Tuning leaves out folds and points that cannot change its choice."""
 
+import pickle
+
 import numpy as np
 import pytest
 from sklearn.metrics import log_loss
 
 from mrlr_cvx import MultiresolutionClassifierCV, gamma_max, simulate
+from mrlr_cvx.problems import make_problem
+from mrlr_cvx.solver.path import PathSolver
 
 QUICK = {"gammas": 3, "lams": 1, "reweight": 0, "false_split_rate": None}
 
@@ -63,3 +67,17 @@ def test_reweighting_is_judged_on_the_whole_of_a_given_grid():
     grid = {"gammas": [0.2, 0.19, 0.02, 0.01, 0.005, 0.002], "lams": [0.001, 0.003]}
     model = MultiresolutionClassifierCV(drawn.sets, **grid).fit(drawn.train.X, drawn.train.y)
     assert model.n_rounds_ > 0
+
+
+def test_a_path_that_is_taken_up_again_is_the_same_path(small):
+    problem, gammas = make_problem(*small), np.geomspace(0.3, 0.01, 8)
+    whole, first = (PathSolver(problem, 0.01, 1e-3, 1000) for _ in range(2))
+    expected = [whole.fit(gamma) for gamma in gammas]
+    for gamma in gammas[:4]:
+        first.fit(gamma)
+    progress = pickle.loads(pickle.dumps(first.progress))
+    second = PathSolver(problem, 0.01, 1e-3, 1000, progress=progress)
+    for fit in expected[4:]:
+        resumed = second.fit(fit.gamma)
+        assert resumed.n_iter == fit.n_iter
+        assert resumed.objective == pytest.approx(fit.objective, rel=1e-10)
