@@ -22,7 +22,7 @@ X = np.random.default_rng(0).normal(size=(100, 20))
 mrlr_cvx.MultiresolutionClassifier({"a": [0, 1]}).fit(X, np.arange(100) % 4)
 """
 # Cells, genes, the rows and columns of the mixture's table, problems a task, and replicates.
-SMALL, LARGE = (1000, 1000, 800, 30, 5, 1), (30_000, 10_000, 5000, 500, 200, 10)
+SMALL, LARGE = (1000, 1000, 800, 30, 5, 1), (30_000, 10_000, 5000, 500, 200, 3)
 
 
 def python(*arguments, folder=None, **environment):
