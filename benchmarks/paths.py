@@ -128,8 +128,8 @@ def plot(runs, path):
             panel.plot(stopped, np.full(len(stopped), 0.04 / 2**index), ">", **style)
     for panel in panels[len(workloads) :]:
         panel.remove()
-    figure.supylabel("worst relative excess of the objective")
-    figure.legend(handles=list(lines.values()), loc="lower right", title="▶ stopped unfinished")
+    figure.supylabel("worst relative excess")
+    figure.legend(handles=list(lines.values()), loc="outside right", title="▶ stopped unfinished")
     figure.savefig(path, dpi=80)
 
 
