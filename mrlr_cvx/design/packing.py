@@ -16,12 +16,12 @@ def pack_panels(
     X: Floats, start: int, origin: Floats, weights: Floats, panels: Floats, sums: Floats
 ) -> None:
     """Fill the panels with d = X[start:] − origin, and add Σ w d and Σ w d² to `sums`."""
-    for first in range(0, len(weights), TILE):
-        block, top = panels[first // panels.shape[2]], first % panels.shape[2]
+    for block in range(len(panels)):
+        first = block * panels.shape[2]
         for j in range(len(origin)):
             total, squares = 0.0, 0.0
-            for i in range(min(TILE, len(weights) - first)):
-                block[j, top + i] = value = at(X, (start + first + i, j)) - origin[j]
+            for i in range(min(panels.shape[2], len(weights) - first)):
+                panels[block, j, i] = value = at(X, (start + first + i, j)) - origin[j]
                 total += at(weights, (first + i,)) * value
                 squares += at(weights, (first + i,)) * value * value
             sums[0, j] += total
