@@ -43,7 +43,7 @@ class Selection:
         return pieces[0] if len(pieces) == 1 else _Sum(pieces, self._team, self._parts[1:])
 
     def predict(self, centring: Floats, point: Floats, out: Floats) -> None:
-        outs = [out[shard] for shard in self._team.shards]
+        outs = self._team.split(out)
         self._team.map(predict, self._shards, repeat(centring), repeat(point), outs)
 
     def correlate(self, writers: Sequence[Writer]) -> Floats:

@@ -100,7 +100,7 @@ class Design(ABC):
         """out = the predictor, in blocks, of `rows` for `features` and then the intercept."""
         coef = aligned_zeros((len(rows), padded_width(self.n_outputs, np.float64)))
         unstandardise(features, rows, self._offset, self.inverse_sd, coef)
-        self._multiply(features, coef, [out[shard] for shard in self.team.shards])
+        self._multiply(features, coef, self.team.split(out))
 
     def predictor(self, features: Indices, rows: Floats) -> Floats:
         """The same as a plain n × K matrix."""

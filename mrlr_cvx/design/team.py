@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any
 
+from mrlr_cvx.arrays import Floats
 from mrlr_cvx.kernels.compilation import for_this_processor
 
 # A shard with fewer multiply-adds than this takes about as long as waking a thread.
@@ -23,6 +24,10 @@ class Team:
         self.shards = [slice(*span) for span in pairwise(edges)]
         # Its threads end when it is collected, so none outlives the fit.
         self._pool = ThreadPoolExecutor(size - 1) if size > 1 else None
+
+    def split(self, stored: Floats) -> list[Floats]:
+        """Each thread's part of a matrix that is stored in blocks."""
+        return [stored[shard] for shard in self.shards]
 
     def map[Result](
         self, function: Callable[..., Result], *per_shard: Iterable[Any]

@@ -43,7 +43,7 @@ class DataLoss(ABC):
     rounding_floor = 0.0  # The rounding error of even a tiny value, in machine epsilons.
 
     def __init__(self, design: Design) -> None:
-        self._design, self._blocks = design, design.blocks
+        self._design, self._blocks, self._team = design, design.blocks, design.team
 
     def first_intercept(self) -> Floats:
         """The best intercept with no features, or a guess at it."""
@@ -64,11 +64,8 @@ class DataLoss(ABC):
         """The dual point R = 0, if the loss is one that the Newton finish can work with."""
         return None
 
-    def _split(self, stored: Floats) -> list[Floats]:
-        return [stored[shard] for shard in self._design.team.shards]
-
     def _given(self, stored: Floats) -> list[Given]:
-        return list(map(Given, self._split(stored)))
+        return list(map(Given, self._team.split(stored)))
 
 
 class CompiledLoss(DataLoss):

@@ -79,31 +79,33 @@ class Multinomial(CompiledLoss):
                 not self.has_dual,
                 weights[shard],
             )
-            for shard in self._design.team.shards
+            for shard in self._team.shards
         ]
 
     def _derivatives(self, dtype: np.dtype[Any]) -> Sequence[Derivative]:
         losses = self._exact if dtype == np.float64 else self._softmaxes(dtype)
         if self._offset is None:
             return losses
-        return list(map(WithOffset, losses, self._split(aligned(self._offset, dtype))))
+        return list(map(WithOffset, losses, self._team.split(aligned(self._offset, dtype))))
 
     def _total(self, function: Callable[..., Any], *per_shard: Any) -> Any:
         """Σ over the shards of function(loss, ...)."""
-        first, *others = self._design.team.map(function, self._exact, *per_shard)
+        first, *others = self._team.map(function, self._exact, *per_shard)
         return sum(others, first)
 
     def evaluate(self, z: Floats, room: float = 0.0) -> Evaluation:
         if self._offset is not None:
             z += self._offset
             room = 0.0
-        P = self._split(z)
+        P = self._team.split(z)
         value, shift, imbalance = self._best_intercept(P, room)
 
         def dual_value(s: float) -> float:
             bound: float = self._total(probabilities.dual_value, P, repeat(s))
             if self._offset is not None:
-                bound += s * self._total(probabilities.residual_along, P, self._split(self._offset))
+                bound += s * self._total(
+                    probabilities.residual_along, P, self._team.split(self._offset)
+                )
             return (1.0 - imbalance) * bound
 
         return Evaluation(
@@ -121,7 +123,7 @@ class Multinomial(CompiledLoss):
 
         Returns the loss, the intercept's shift, and the imbalance that is left.
         """
-        n_classes, team = self._labels.n_classes, self._design.team
+        n_classes, team = self._labels.n_classes, self._team
         loss = self._total(probabilities.exponentiate_predictor, P)
         factors, shift, size = np.ones(n_classes), np.zeros(n_classes), math.inf
         kind = Factorised if n_classes <= MOST_FACTORISED else ByProducts

@@ -51,7 +51,7 @@ class Squares(CompiledLoss):
         return SquaresDual(self._row_weights, Y, np.zeros(Y.shape))
 
     def _derivatives(self, dtype: np.dtype[Any]) -> list[_Residual]:
-        Y, weights = (self._split(aligned(each, dtype)) for each in (self._Y, self._weights))
+        Y, weights = (self._team.split(aligned(each, dtype)) for each in (self._Y, self._weights))
         return list(map(_Residual, Y, weights))
 
     def evaluate(self, z: Floats, room: float = 0.0) -> Evaluation:

@@ -36,7 +36,7 @@ def dual_bound(at: InteriorPoint, gamma: float, tol: float) -> DualBound:
     design, weighted = problem.design, dual.weights[:, None] * dual.R
     R = design.blocks.of_matrix(weighted)
     columns = design.select(np.arange(design.n_features), np.float64)
-    slope = columns.correlate([Given(R[shard]) for shard in design.team.shards])
+    slope = columns.correlate(list(map(Given, design.team.split(R))))
     # Centred on their medians, columns do not lose the other rows' digits to an outlier.
     slope[at.features, : design.n_outputs] = (at.columns.X.T @ weighted)[: len(at.features)]
     scores, conjugates = problem.penalty.dual_test(slope, gamma, tol)

@@ -106,8 +106,7 @@ class _Past:
         if self._R is None:
             self._R = design.blocks.zeros(design.n_outputs, np.float32)
         stored = [self._R, *(each.R for each in self._passes), self._R, self._R][:3]
-        shards = ([R[shard] for shard in design.team.shards] for R in stored)
-        parts = design.team.map(_record, residuals, *shards)
+        parts = design.team.map(_record, residuals, *map(design.team.split, stored))
         own, with_a, with_b = self._products = list(map(sum, zip(*parts, strict=True)))
         if len(self._passes) < 2:
             return None
