@@ -16,7 +16,7 @@ import numpy as np
 
 from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.design.blocks import Writer
-from mrlr_cvx.kernels.alignment import padded, padded_width
+from mrlr_cvx.kernels.alignment import padded
 from mrlr_cvx.penalties.base import Called
 from mrlr_cvx.solver.point import Point
 from mrlr_cvx.solver.problem import Problem
@@ -47,7 +47,6 @@ class Certifier:
         self._problem, design = problem, problem.design
         self._slopes = Slopes(problem)
         self._z = design.blocks.zeros(design.n_outputs)
-        self._width = padded_width(design.n_outputs, np.float64)
         self.work = self._slopes.work
         self._least_weight = float(problem.penalty.weights.min())
         self.curvature: Sequence[Writer] | None = None
@@ -64,14 +63,10 @@ class Certifier:
         self.curvature = evaluation.curvature
         objective = evaluation.value + penalty.value(point.features, padded(point.rows), gamma)
 
-        if room:
-            level = gamma - room / self._least_weight
-            slope, rounding = self._slopes.within(
-                _ROUNDING_SHARE * room, evaluation, point.features, level
-            )
-            slack = (rounding + evaluation.drift) / self._least_weight
-        else:
-            slope, slack = self._slopes.exact(evaluation)
+        slope, rounding = self._slopes.within(
+            _ROUNDING_SHARE * room, evaluation, point.features, gamma - self._in_scores(room)
+        )
+        slack = self._in_scores(rounding + evaluation.drift)
         scores, conjugates = penalty.dual_test(slope, gamma - slack, tol)
         in_intercept = math.hypot(*slope[-1].tolist()) if design.has_intercept else 0.0
         gap = math.inf
@@ -97,9 +92,13 @@ class Certifier:
             return 0.0
         return min(tol, 0.1) * min(gamma * self._least_weight, 1.0)
 
+    def _in_scores(self, error: float) -> float:
+        """The most that such an error in a row of G changes its score."""
+        return error / self._least_weight if error else 0.0
+
     def kkt_residual(self, certificate: Certificate) -> float:
         """maxⱼ ‖βⱼ − prox(βⱼ − gⱼ)‖, over the rows and the intercept."""
-        rows = certificate.point.on(certificate.movers, self._width)[:-1]
+        rows = certificate.point.on(certificate.movers, certificate.slope.shape[1])[:-1]
         moved = rows - certificate.slope
         Called(self._problem.penalty.on(certificate.movers, certificate.gamma)).prox(moved)
         moved -= rows

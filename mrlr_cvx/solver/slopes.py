@@ -52,9 +52,6 @@ class Slopes:
     def _rough_columns(self) -> Selection:
         return self._problem.design.select(np.arange(self._problem.design.n_features), np.float32)
 
-    def exact(self, evaluation: Evaluation) -> Slope:
-        return Slope(self._columns.correlate(evaluation.residuals), 0.0)
-
     def within(self, room: float, evaluation: Evaluation, active: Indices, level: float) -> Slope:
         """With an error of at most `room`. A row that is an estimate scores at most `level`."""
         design, columns, error = self._problem.design, self._columns, 0.0
@@ -63,7 +60,7 @@ class Slopes:
             rounding = self._rough_columns.rounding * evaluation.residual_norm
             if rounding <= room:
                 columns, error = self._rough_columns, rounding
-        past = self._past if 2 * len(active) < design.n_features else None
+        past = self._past if room and 2 * len(active) < design.n_features else None
         if past and (estimate := past.estimate(evaluation.residuals)):
             doubtful = self._in_doubt(estimate, active, level)
             if len(doubtful) - len(active) < _MOST_IN_DOUBT * (design.n_features - len(active)):
