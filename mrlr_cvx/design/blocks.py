@@ -14,7 +14,7 @@ from mrlr_cvx.kernels.alignment import aligned_zeros, round_up
 from mrlr_cvx.kernels.compilation import with_methods
 from mrlr_cvx.kernels.vectors import DOUBLES, TILE, load, store
 
-# Sixteen classes of a block fit in the fastest cache, and all of them in the next.
+# In float32, sixteen classes of a block fit in the fastest cache, and all of them in the next.
 _LONGEST, _MOST_ENTRIES = 31 * TILE, 32_768
 # Starting on a block costs about as much as so many rows.
 _OVERHEAD = 32
@@ -37,8 +37,8 @@ class Blocks(NamedTuple):
     def zeros(self, n_columns: int, dtype: DTypeLike = np.float64) -> Floats:
         return aligned_zeros((self.n_blocks, padded_height(n_columns), self.length), dtype)
 
-    def of_matrix(self, matrix: Floats, dtype: DTypeLike = np.float64) -> Floats:
-        stored, n_columns = self.zeros(matrix.shape[1], dtype), matrix.shape[1]
+    def of_matrix(self, matrix: Floats) -> Floats:
+        stored, n_columns = self.zeros(matrix.shape[1]), matrix.shape[1]
         by_row, last = stored[:, :n_columns].mT, (self.n_blocks - 1) * self.length
         by_row[:-1] = matrix[:last].reshape(-1, self.length, n_columns)
         by_row[-1, : self.n_rows - last] = matrix[last:]

@@ -197,7 +197,7 @@ class SparseDesign(Design):
         stored = min(self._shards[0].values.dtype, dtype)
         counts = self._counts[:, features].sum(axis=1)
         position, length = repeat(self._positions(features)), self.blocks.length
-        # Nothing is copied for the certificate, which has all the columns in float64.
+        # A dense float64 copy of all the columns would more than double the memory of a fit.
         may_copy = dtype == np.float32 or (self.suits_float32 and len(features) < self.n_features)
         if may_copy and counts.sum() > DENSE_FROM * self.n_rows * len(features):
             arguments = (self._shards, position, repeat(length), repeat(dtype))
