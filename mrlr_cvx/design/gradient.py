@@ -44,7 +44,7 @@ class Composition(NamedTuple):
     def gradient(self, point: Floats, out: Floats) -> None:
         """out = ∇ loss at `point`. Each block gives both products while it is in the cache."""
         X, loss, centring = self
-        _to_raw_coefficients(X, centring, point)
+        unstandardise(X.centre, X.inverse_scale, centring, point, X.coef)
         for block in range(X.n_blocks):
             X.matrix.multiply(block, X.coef, X.z)
             loss.differentiate(block, X.z)
@@ -89,16 +89,23 @@ def _move_sums(X: Columns, out: Floats, is_first: bool) -> None:
             store(X.sums, j, k, zero(out))
 
 
-@inline
-def _to_raw_coefficients(X: Columns, centring: Floats, point: Floats) -> None:
+@kernel
+def unstandardise(
+    centre: Floats, inverse_scale: Floats, centring: Floats | None, point: Floats, out: Floats
+) -> None:
+    """From the coefficients of (x − centre) / scale to those of x. `out` may be `point`."""
     last = len(point) - 1
-    for k in range(0, X.coef.shape[1], DOUBLES):
-        intercept = load(centring, last, k) * load(point, last, k)
+    for k in range(0, out.shape[1], DOUBLES):
+        intercept = load(point, last, k)
+        if centring is not None:
+            intercept *= load(centring, last, k)
         for j in range(last):
-            row = X.inverse_scale[j] * load(point, j, k)
-            intercept -= X.centre[j] * row + load(centring, j, k) * load(point, j, k)
-            store(X.coef, j, k, row)
-        store(X.coef, last, k, intercept)
+            row = inverse_scale[j] * load(point, j, k)
+            intercept -= centre[j] * row
+            if centring is not None:
+                intercept -= load(centring, j, k) * load(point, j, k)
+            store(out, j, k, row)
+        store(out, last, k, intercept)
 
 
 @inline
@@ -127,7 +134,7 @@ def multiply(matrix: Matrix, coef: Floats, out: Floats) -> None:
 @kernel
 def predict(X: Columns, centring: Floats, point: Floats, out: Floats) -> None:
     """out = the predictor of a point, in the coordinates of `centring`."""
-    _to_raw_coefficients(X, centring, point)
+    unstandardise(X.centre, X.inverse_scale, centring, point, X.coef)
     multiply(X.matrix, X.coef, out)
 
 

@@ -109,17 +109,3 @@ def _scatter(X: Compressed, position: Indices, panels: Floats) -> None:
         block, row = panels[i // panels.shape[2]], i % panels.shape[2]
         for t in range(X.starts[i], X.starts[i + 1]):
             block[at(position, (at(X.columns, (t,)),)), row] = at(X.values, (t,))
-
-
-@kernel
-def unstandardise(
-    features: Indices, rows: Floats, centre: Floats, inverse_scale: Floats, out: Floats
-) -> None:
-    """From the coefficients of (x − centre) / scale to those of x. The intercept is last."""
-    for k in range(rows.shape[1]):
-        at_centre = 0.0
-        for j in range(len(features)):
-            feature = at(features, (j,))
-            out[j, k] = value = at(rows, (j, k)) * at(inverse_scale, (feature,))
-            at_centre += at(centre, (feature,)) * value
-        out[-1, k] = rows[-1, k] - at_centre

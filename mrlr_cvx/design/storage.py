@@ -11,7 +11,7 @@ from scipy import sparse
 
 from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.design.blocks import Blocks, padded_height
-from mrlr_cvx.design.gradient import multiply, standardised
+from mrlr_cvx.design.gradient import multiply, standardised, unstandardise
 from mrlr_cvx.design.matrices import Matrix
 from mrlr_cvx.design.packing import (
     column_sums,
@@ -21,7 +21,6 @@ from mrlr_cvx.design.packing import (
     select_as_panels,
     select_as_rows,
     sparse_rows,
-    unstandardise,
 )
 from mrlr_cvx.design.panels import Panels
 from mrlr_cvx.design.selection import Selection
@@ -93,13 +92,17 @@ class Design(ABC):
 
     def unstandardised(self, features: Indices, rows: Floats) -> Floats:
         """The coefficients of these columns of X as it was given, and then the intercept."""
-        unstandardise(features, rows, self.mean, self.inverse_sd, out := np.empty(rows.shape))
-        return out
+        return self._raw_coefficients(features, rows, self.mean)[:, : rows.shape[1]].copy()
+
+    def _raw_coefficients(self, features: Indices, rows: Floats, centre: Floats) -> Floats:
+        coef = aligned_zeros((len(rows), padded_width(self.n_outputs, np.float64)))
+        coef[:, : rows.shape[1]] = rows
+        unstandardise(centre[features], self.inverse_sd[features], None, coef, coef)
+        return coef
 
     def predict(self, features: Indices, rows: Floats, out: Floats) -> None:
         """out = the predictor, in blocks, of `rows` for `features` and then the intercept."""
-        coef = aligned_zeros((len(rows), padded_width(self.n_outputs, np.float64)))
-        unstandardise(features, rows, self._offset, self.inverse_sd, coef)
+        coef = self._raw_coefficients(features, rows, self._offset)
         self._multiply(features, coef, self.team.split(out))
 
     def predictor(self, features: Indices, rows: Floats) -> Floats:
