@@ -11,13 +11,14 @@ from mrlr_cvx.design.blocks import Given
 from mrlr_cvx.design.storage import DenseDesign, SparseDesign
 
 
-@pytest.mark.parametrize("is_sparse", [False, True])
+@pytest.mark.parametrize(("is_sparse", "filled"), [(False, 0.2), (True, 0.02), (True, 0.5)])
 @given(
     n=st.integers(2, 1100), p=st.integers(1, 14), K=st.integers(1, 50), seed=st.integers(0, 2**16)
 )
-def test_products_are_numpys(is_sparse, n, p, K, seed):
+def test_products_are_numpys(is_sparse, filled, n, p, K, seed):
+    """A well-filled sparse X is also stored by columns."""
     rng = np.random.default_rng(seed)
-    X = rng.normal(size=(n, p)) * (rng.random((n, p)) < 0.2)
+    X = rng.normal(size=(n, p)) * (rng.random((n, p)) < filled)
     X[:2] = [[1.0], [-2.0]]
     weights = np.full(n, 1 / n)
     kind, given_X = (SparseDesign, sparse.csr_array(X)) if is_sparse else (DenseDesign, X)

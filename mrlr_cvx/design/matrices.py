@@ -1,4 +1,4 @@
-"""The two layouts of X, each with its products on one block of rows.
+"""The products with a sparse X, on one block of rows, and the layouts that X may have.
 
 `coef` and `out` have a row for each column of X, padded to whole vectors. Their precision, and that
 of z, is the precision of the arithmetic. X is padded with rows of zeros to whole blocks.
@@ -23,7 +23,7 @@ class Compressed(NamedTuple):
 
 @with_methods
 class SparseRows(NamedTuple):
-    """Here a vector spans classes, so TILE rows of z at a time are turned into `rows`."""
+    """Here a vector spans classes, so z is turned on its side, into `rows`."""
 
     X: Compressed
     n_blocks: int
@@ -35,24 +35,12 @@ class SparseRows(NamedTuple):
 
     def multiply(self, block: int, coef: Floats, z: Floats) -> None:
         """zᵀ = X[block] coef[:-1] + coef[-1]"""
-        (values, columns, starts), _, rows = self
-        width = lanes(z)
+        X, _, rows = self
         for top in range(0, z.shape[1], TILE):
-            first = block * z.shape[1] + top
             for i in range(TILE):
-                start, stop = starts[first + i], starts[first + i + 1]
-                for k in range(0, rows.shape[1], 2 * width):
-                    second = min(k + width, rows.shape[1] - width)
-                    left, right = load(coef, len(coef) - 1, k), load(coef, len(coef) - 1, second)
-                    other_left = other_right = zero(z)
-                    for t in range(start, stop):
-                        j, x = at(columns, (t,)), at(values, (t,))
-                        # The sums take turns, so that one need not wait for the last.
-                        left, other_left = other_left + x * load(coef, j, k), left
-                        if second > k:
-                            right, other_right = other_right + x * load(coef, j, second), right
-                    store(rows, i, second, right + other_right)
-                    store(rows, i, k, left + other_left)
+                for k in range(0, rows.shape[1], lanes(z)):
+                    store(rows, i, k, load(coef, len(coef) - 1, k))
+                _add_row_times(X, block * z.shape[1] + top + i, coef, rows, i)
             transpose(rows, 0, TILE, len(z), z, top)
 
     def add_transposed(self, block: int, z: Floats, out: Floats) -> None:
@@ -62,6 +50,66 @@ class SparseRows(NamedTuple):
     def add_squares(self, block: int, z: Floats, out: Floats) -> None:
         """out += (X[block]²)ᵀ zᵀ"""
         _add_products(self, block, z, out, True)
+
+
+@with_methods
+class SparseBothWays(NamedTuple):
+    """With a transposed copy, Xᵀz adds up in registers too, which saves a third of its time.
+
+    The copy has all of X: its row `block · n_columns + j` is column j of that block.
+    """
+
+    selected: SparseRows
+    columns: Indices
+    transposed: Compressed
+    n_columns: int
+
+    @property
+    def n_blocks(self) -> int:
+        return self.selected.n_blocks
+
+    @property
+    def n_stored(self) -> int:
+        return self.selected.n_stored
+
+    def multiply(self, block: int, coef: Floats, z: Floats) -> None:
+        self.selected.multiply(block, coef, z)
+
+    def add_transposed(self, block: int, z: Floats, out: Floats) -> None:
+        selected, columns, transposed, n_columns = self
+        transpose(z, 0, len(z), z.shape[1], selected.rows, 0)
+        for j in range(len(columns)):
+            _add_row_times(transposed, block * n_columns + columns[j], selected.rows, out, j)
+
+    def add_squares(self, block: int, z: Floats, out: Floats) -> None:
+        self.selected.add_squares(block, z, out)
+
+
+@inline
+def _add_row_times(X: Compressed, row: int, M: Floats, out: Floats, i: int) -> None:
+    """out[i] += X[row] M. Entries go in pairs, so that one sum need not wait for the last."""
+    values, columns, starts = X
+    start, stop, width = at(starts, (row,)), at(starts, (row + 1,)), lanes(M)
+    for k in range(0, M.shape[1], 2 * width):
+        second = min(k + width, M.shape[1] - width)
+        left, right = load(out, i, k), load(out, i, second)
+        other_left = other_right = zero(M)
+        t = start
+        while t + 1 < stop:
+            j, x = at(columns, (t,)), at(values, (t,))
+            other_j, other_x = at(columns, (t + 1,)), at(values, (t + 1,))
+            left += x * load(M, j, k)
+            other_left += other_x * load(M, other_j, k)
+            if second > k:
+                right += x * load(M, j, second)
+                other_right += other_x * load(M, other_j, second)
+            t += 2
+        if t < stop:
+            j, x = at(columns, (t,)), at(values, (t,))
+            left += x * load(M, j, k)
+            right += x * load(M, j, second)
+        store(out, i, second, right + other_right)
+        store(out, i, k, left + other_left)
 
 
 @inline
@@ -85,4 +133,4 @@ def _add_products(X: SparseRows, block: int, z: Floats, out: Floats, squared: bo
                         store(out, j, second, load(out, j, second) + x * right)
 
 
-Matrix = Panels | SparseRows
+Matrix = Panels | SparseRows | SparseBothWays

@@ -8,7 +8,7 @@ from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.design.matrices import Compressed, SparseRows
 from mrlr_cvx.kernels.alignment import aligned_zeros, padded_width, read_only
 from mrlr_cvx.kernels.compilation import kernel
-from mrlr_cvx.kernels.vectors import TILE, at
+from mrlr_cvx.kernels.vectors import at
 
 
 @kernel
@@ -34,7 +34,7 @@ def compressed(values: Floats, columns: Indices, starts: Indices) -> Compressed:
 
 def sparse_rows(X: Compressed, length: int, n_outputs: int, dtype: Any) -> SparseRows:
     """For blocks of this length, and arithmetic in `dtype`."""
-    rows = aligned_zeros((TILE, padded_width(n_outputs, dtype)), dtype)
+    rows = aligned_zeros((length, padded_width(n_outputs, dtype)), dtype)
     return SparseRows(X, (len(X.starts) - 1) // length, rows)
 
 
@@ -73,6 +73,34 @@ def _gather(
             values[kept], columns[kept] = at(X.values, (t,)), column
             kept += np.uint64(column >= 0)
         starts[i + 1] = kept
+
+
+def transposed_blocks(X: Compressed, length: int, n_columns: int) -> Compressed:
+    """The transposes of X's blocks, one under another."""
+    n_stored, n_blocks = X.starts[-1] - X.starts[0], (len(X.starts) - 1) // length
+    values, rows = np.empty(n_stored, X.values.dtype), np.empty(n_stored, np.uint16)
+    starts = np.zeros(n_blocks * n_columns + 2, np.int64)
+    _sort_by_column(X, length, n_columns, values, rows, starts)
+    return compressed(values, rows, starts[:-1])
+
+
+@kernel
+def _sort_by_column(
+    X: Compressed, length: int, n_columns: int, values: Floats, rows: Indices, starts: Indices
+) -> None:
+    """A counting sort. Each column's start is kept one place late, and so ends as its end."""
+    for block in range((len(X.starts) - 1) // length):
+        in_rows, ends = X.starts[block * length :], starts[block * n_columns + 1 :]
+        for t in range(in_rows[0], in_rows[length]):
+            ends[np.uint32(at(X.columns, (t,)) + 1)] += 1
+        for j in range(n_columns):
+            ends[j + 1] += ends[j]
+        for i in range(length):
+            for t in range(in_rows[i], in_rows[i + 1]):
+                j = np.uint32(at(X.columns, (t,)))
+                place = np.uint64(ends[j])
+                values[place], rows[place] = at(X.values, (t,)), i
+                ends[j] += 1
 
 
 def multiply_selected(X: Compressed, position: Indices, coef: Floats, out: Floats) -> None:

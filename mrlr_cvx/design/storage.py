@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import repeat
 from typing import Any
 
@@ -12,7 +13,7 @@ from scipy import sparse
 from mrlr_cvx.arrays import Floats, Indices
 from mrlr_cvx.design.blocks import Blocks, padded_height
 from mrlr_cvx.design.gradient import multiply, standardised, unstandardise
-from mrlr_cvx.design.matrices import Matrix
+from mrlr_cvx.design.matrices import Compressed, Matrix, SparseBothWays
 from mrlr_cvx.design.packing import (
     column_sums,
     compressed,
@@ -21,6 +22,7 @@ from mrlr_cvx.design.packing import (
     select_as_panels,
     select_as_rows,
     sparse_rows,
+    transposed_blocks,
 )
 from mrlr_cvx.design.panels import Panels
 from mrlr_cvx.design.selection import Selection
@@ -32,6 +34,8 @@ from mrlr_cvx.kernels.compilation import for_this_processor
 DENSE_FROM = 0.3
 # Below this many entries, speed is no reason to convert X or to use float32.
 _SMALL = 20_000
+# A sparse X is also stored by columns if they have so many entries in a block, up to about 200 MB.
+_SHORTEST_COLUMN, _MOST_TRANSPOSED = 20, 20_000_000
 # A column whose sd is within rounding error of its mean is constant.
 _CONSTANT = 1e-13
 
@@ -209,7 +213,19 @@ class SparseDesign(Design):
         shards = self._shards
         if len(features) < self.n_features or stored != shards[0].values.dtype:
             shards = self.team.map(select_as_rows, shards, position, counts, repeat(stored))
-        return [sparse_rows(shard, length, self.n_outputs, dtype) for shard in shards]
+        matrices = [sparse_rows(shard, length, self.n_outputs, dtype) for shard in shards]
+        if not (transposed := self._transposed):
+            return matrices
+        pairs = zip(matrices, transposed, strict=True)
+        return [SparseBothWays(X, features, other, self.n_features) for X, other in pairs]
+
+    @cached_property
+    def _transposed(self) -> list[Compressed]:
+        least = _SHORTEST_COLUMN * self.blocks.n_blocks * self.n_features
+        if not least <= self._counts.sum() <= _MOST_TRANSPOSED:
+            return []
+        shape = repeat(self.blocks.length), repeat(self.n_features)
+        return self.team.map(transposed_blocks, self._shards, *shape)
 
     def _multiply(self, features: Indices, coef: Floats, outs: list[Floats]) -> None:
         position = self._positions(features)
