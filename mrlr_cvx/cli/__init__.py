@@ -1,6 +1,8 @@
 """The `mrlr-cvx` command. Each subcommand imports what it needs when it runs."""
 
 import argparse
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -33,6 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.add_to(commands)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal can show every name.
         sys.stdout.reconfigure(errors="replace")
+    if argv is None:  # The process ends with the command, and half a second sooner this way.
+        atexit.register(gc.freeze)
     arguments = parser.parse_args(argv)
     # Stopping as for Ctrl-C lets temporary files be removed.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
