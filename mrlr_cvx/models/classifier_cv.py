@@ -1,6 +1,5 @@
 """The classifier that chooses its own penalties."""
 
-import numbers
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from mrlr_cvx.arrays import Floats
 from mrlr_cvx.functions import MAX_ITER, TOL
-from mrlr_cvx.inputs import check_penalty, check_row_weights, check_stopping, count_threads
+from mrlr_cvx.inputs import check_row_weights, check_stopping, count_threads
 from mrlr_cvx.messages import listing, warn_about_convergence
 from mrlr_cvx.models.folds import Scope, Splits, without_unused_columns
 from mrlr_cvx.models.inflation import LEAST_GAMMA, needed_gammas
@@ -27,12 +26,10 @@ from mrlr_cvx.models.splitting import (
     make_splitter,
 )
 from mrlr_cvx.models.supported import TestedEstimator
+from mrlr_cvx.models.tuning_options import check_counts, check_grid, check_rule
 from mrlr_cvx.parallel import task_stream
 from mrlr_cvx.solver.solution import Solution, describe_shortfall
-from mrlr_cvx.tuning.choice import RULES
 from mrlr_cvx.tuning.grid import Grid
-
-_MOST_ROUNDS, _MOST_RESAMPLES = 20, 10_000
 
 
 class MultiresolutionClassifierCV(TestedEstimator):
@@ -141,8 +138,12 @@ class MultiresolutionClassifierCV(TestedEstimator):
         `covariates`, such as sequencing depth, are not fitted. The tests adjust for them.
         `untested` marks rows that are fitted but are no evidence, as when the sets came from them.
         """
-        grid, rate = self._checked_grid(), self._checked_rate()
-        self._check_counts()
+        check_stopping(self.cv_tol, self.max_iter)
+        check_rule(self.rule)
+        grid, rate = check_grid(self.gammas, self.lams, self.gamma_min_ratio), self._checked_rate()
+        check_counts(self.reweight, self.max_features, self.resamples)
+        if self.resamples and rate is None:
+            raise ValueError("resamples counts tested claims, so it needs a false_split_rate.")
         matrix, training = self._read(X, y, sample_weight)
         n_rows, whole = matrix.shape[0], training.part(matrix)
         rows = self._rows_to_test(training, whole, groups, covariates, untested)
@@ -203,35 +204,6 @@ class MultiresolutionClassifierCV(TestedEstimator):
         weights[self._used] = self._set_weights
         return weights
 
-    def _check_counts(self) -> None:
-        if not (_is_count(self.reweight, 0, _MOST_ROUNDS) or self.reweight == "auto"):
-            raise ValueError(
-                f"reweight must be 'auto', or a number of rounds from 0 to {_MOST_ROUNDS}, "
-                f"not {self.reweight!r}."
-            )
-        if not (self.max_features is None or _is_count(self.max_features, 1)):
-            raise ValueError(
-                f"max_features must be None or a number of features, not {self.max_features!r}."
-            )
-        if not _is_count(self.resamples, 0, _MOST_RESAMPLES):
-            raise ValueError(
-                f"resamples must be a count of at most {_MOST_RESAMPLES:,}, not {self.resamples!r}."
-            )
-        if self.resamples and self.false_split_rate is None:
-            raise ValueError("resamples counts tested claims, so it needs a false_split_rate.")
-
-    def _checked_grid(self) -> Grid:
-        check_stopping(self.cv_tol, self.max_iter)
-        if self.rule not in RULES:
-            raise ValueError(f"rule must be 'fused', 'min' or '1se', not {self.rule!r}.")
-        if not 0 < check_penalty("gamma_min_ratio", self.gamma_min_ratio) < 1:
-            raise ValueError(
-                f"gamma_min_ratio must be between 0 and 1, not {self.gamma_min_ratio}."
-            )
-        return Grid(
-            _axis("gammas", self.gammas, 2), _axis("lams", self.lams, 1), self.gamma_min_ratio
-        )
-
     def _reaching(self, grid: Grid, needed: dict[int, float]) -> Grid:
         """The grid that reaches the inflated features, or as many of them as it can."""
         names = getattr(self, "feature_names_in_", range(self.n_features_in_))
@@ -255,18 +227,3 @@ class MultiresolutionClassifierCV(TestedEstimator):
             )
         if messages:
             warn_about_convergence(" ".join(messages))
-
-
-def _is_count(value: Any, least: int, most: float = np.inf) -> bool:
-    is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-    return is_whole and least <= value <= most
-
-
-def _axis(name: str, given: Any, least: int) -> int | list[float]:
-    if isinstance(given, numbers.Integral) and int(given) >= least:
-        return int(given)
-    if np.ndim(given) != 1 or len(given) == 0:
-        raise ValueError(
-            f"{name} must be a count of at least {least} or a list of penalties, not {given!r}."
-        )
-    return [check_penalty(f"Each of {name}", value) for value in given]
