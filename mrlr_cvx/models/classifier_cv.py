@@ -1,6 +1,5 @@
 """The classifier that chooses its own penalties."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal, Self
@@ -12,9 +11,9 @@ from numpy.typing import ArrayLike
 from mrlr_cvx.arrays import Floats
 from mrlr_cvx.functions import MAX_ITER, TOL
 from mrlr_cvx.inputs import check_row_weights, check_stopping, count_threads
-from mrlr_cvx.messages import listing, warn_about_convergence
+from mrlr_cvx.messages import warn_about_convergence
 from mrlr_cvx.models.folds import Scope, Splits, without_unused_columns
-from mrlr_cvx.models.inflation import LEAST_GAMMA, needed_gammas
+from mrlr_cvx.models.inflation import highest_end, needed_gammas
 from mrlr_cvx.models.parts import Part, Training
 from mrlr_cvx.models.resampling import with_frequencies
 from mrlr_cvx.models.rounds import Setting, run_rounds
@@ -160,7 +159,9 @@ class MultiresolutionClassifierCV(TestedEstimator):
             raise ValueError("max_features is below the number of features that have no penalty.")
         problem = training.problem(X, whole, self.n_jobs)
         splits = self._splits(X, training, groups)
-        grid = self._reaching(grid, needed_gammas(X, training, whole, problem.design))
+        names = getattr(self, "feature_names_in_", range(self.n_features_in_))
+        needed = needed_gammas(X, training, whole, problem.design)
+        grid = replace(grid, highest_end=highest_end(needed, names))
         with task_stream(self.n_jobs, "Cross-validating", self.verbose) as stream:
             setting = Setting(
                 X, training, whole, problem, splits, grid, self.rule, (self.tol, self.max_iter),
@@ -203,18 +204,6 @@ class MultiresolutionClassifierCV(TestedEstimator):
         weights = np.ones((self.n_features_in_, len(self.sets_)))
         weights[self._used] = self._set_weights
         return weights
-
-    def _reaching(self, grid: Grid, needed: dict[int, float]) -> Grid:
-        """The grid that reaches the inflated features, or as many of them as it can."""
-        names = getattr(self, "feature_names_in_", range(self.n_features_in_))
-        if lost := [names[j] for j, gamma in needed.items() if gamma < LEAST_GAMMA]:
-            warnings.warn(
-                f"A few wild values hide the signal in the features {listing(lost)}, so the fit "
-                "is unlikely to use them. Correct or remove their most extreme rows.",
-                stacklevel=4,
-            )
-        reachable = (gamma for gamma in needed.values() if gamma >= LEAST_GAMMA)
-        return replace(grid, highest_end=min(reachable, default=np.inf))
 
     def _warn_if_unconverged(self, solution: Solution) -> None:
         messages = [] if solution.converged else [describe_shortfall(solution)]

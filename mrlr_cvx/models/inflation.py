@@ -5,7 +5,8 @@ deserves. A path looks finished long before that, and has to be told to go on.
 """
 
 import math
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -14,6 +15,7 @@ from scipy import sparse
 
 from mrlr_cvx.arrays import Floats
 from mrlr_cvx.design.storage import Design
+from mrlr_cvx.messages import listing
 from mrlr_cvx.models.parts import Part, Training
 from mrlr_cvx.models.wild_values import column_ranges
 
@@ -24,7 +26,7 @@ _SIGNIFICANT = 4.0
 # A feature has had its effect at this share of the γ at which it enters.
 _PAST_ENTRY = 0.1
 # Below this γ, the wild rows make the fits too ill-conditioned to be worth waiting for.
-LEAST_GAMMA = 1e-4
+_LEAST_GAMMA = 1e-4
 
 
 def needed_gammas(X: Any, training: Training, part: Part, design: Design) -> dict[int, float]:
@@ -48,6 +50,17 @@ def needed_gammas(X: Any, training: Training, part: Part, design: Design) -> dic
                 entry = float(np.linalg.norm(covariance) / design.sd[j])
                 needed[int(part.features[j])] = _PAST_ENTRY * entry
     return needed
+
+
+def highest_end(needed: dict[int, float], names: Sequence[Any]) -> float:
+    """The γ that reaches the inflated features, or as many of them as it can."""
+    if lost := [names[j] for j, gamma in needed.items() if gamma < _LEAST_GAMMA]:
+        warnings.warn(
+            f"A few wild values hide the signal in the features {listing(lost)}, so the fit "
+            "is unlikely to use them. Correct or remove their most extreme rows.",
+            stacklevel=4,
+        )
+    return min((gamma for gamma in needed.values() if gamma >= _LEAST_GAMMA), default=math.inf)
 
 
 def _suspects(X: Any, weights: Floats, design: Design, n_few: int) -> Iterator[tuple[int, Floats]]:
