@@ -12,7 +12,7 @@ from mrlr_cvx.arrays import Floats
 from mrlr_cvx.functions import MAX_ITER, TOL
 from mrlr_cvx.inputs import check_row_weights, check_stopping, count_threads
 from mrlr_cvx.messages import warn_about_convergence
-from mrlr_cvx.models.folds import Scope, Splits, without_unused_columns
+from mrlr_cvx.models.folds import Fold, Scope, Splits, without_unused_columns
 from mrlr_cvx.models.inflation import highest_end, needed_gammas
 from mrlr_cvx.models.parts import Part, Training
 from mrlr_cvx.models.resampling import with_frequencies
@@ -157,14 +157,16 @@ class MultiresolutionClassifierCV(TestedEstimator):
     def _tune(self, X: Any, training: Training, whole: Part, grid: Grid, groups: Any) -> None:
         if self.max_features is not None and self.max_features < sum(training.feature_weights == 0):
             raise ValueError("max_features is below the number of features that have no penalty.")
-        problem = training.problem(X, whole, self.n_jobs)
-        splits = self._splits(X, training, groups)
+        folds, scope = self._folds(X, training, groups)
+        narrow_X, narrow, part, folds = without_unused_columns(X, training, whole, folds)
+        splits = Splits(narrow_X, narrow, folds, scope, count_threads(self.n_jobs))
+        problem = narrow.problem(narrow_X, part, self.n_jobs)
         names = getattr(self, "feature_names_in_", range(self.n_features_in_))
-        needed = needed_gammas(X, training, whole, problem.design)
-        grid = replace(grid, highest_end=highest_end(needed, names))
+        needed = needed_gammas(narrow_X, narrow, part, problem.design)
+        grid = replace(grid, highest_end=highest_end(needed, [names[j] for j in whole.features]))
         with task_stream(self.n_jobs, "Cross-validating", self.verbose) as stream:
             setting = Setting(
-                X, training, whole, problem, splits, grid, self.rule, (self.tol, self.max_iter),
+                part, problem, splits, grid, self.rule, (self.tol, self.max_iter),
                 (self.cv_tol, self.max_iter), self.n_jobs, stream,
             )  # fmt: skip
             n_rounds = None if self.reweight == "auto" else int(self.reweight)
@@ -184,7 +186,7 @@ class MultiresolutionClassifierCV(TestedEstimator):
         self._store(chosen.fit.solution, whole, problem.design.sd)
         self._warn_if_unconverged(chosen.fit.solution)
 
-    def _splits(self, X: Any, training: Training, groups: Any) -> Splits:
+    def _folds(self, X: Any, training: Training, groups: Any) -> tuple[list[Fold], Scope]:
         is_auto = isinstance(self.cv, str) and self.cv == "auto"
         cv = AUTO_FOLDS if is_auto else self.cv
         splitter = make_splitter(cv, training, groups, self.random_state)
@@ -192,11 +194,9 @@ class MultiresolutionClassifierCV(TestedEstimator):
         if needed and self.store_cv_proba:
             most = folds_to_report(training) if self.store_cv_proba == "enough" else None
         folds, self.rare_classes_ = make_folds(splitter, X, training, groups, self.classes_, most)
-        scope = Scope(len(folds))
         if needed and needed < AUTO_FOLDS:
-            scope = Scope(min(needed, len(folds)), needed / AUTO_FOLDS)
-        narrowed = without_unused_columns(X, training, folds)
-        return Splits(*narrowed, scope, count_threads(self.n_jobs))
+            return folds, Scope(min(needed, len(folds)), needed / AUTO_FOLDS)
+        return folds, Scope(len(folds))
 
     @property
     def set_weights_(self) -> Floats:

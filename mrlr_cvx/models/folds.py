@@ -88,19 +88,21 @@ class Splits:
 
 
 def without_unused_columns(
-    X: Any, training: Training, folds: list[Fold]
-) -> tuple[Any, Training, list[Fold]]:
-    """The same folds on a narrower X, without the columns that all of them screen out."""
-    used = np.unique(np.concatenate([fold.train.features for fold in folds]))
+    X: Any, training: Training, whole: Part, folds: list[Fold]
+) -> tuple[Any, Training, Part, list[Fold]]:
+    """The same parts on a narrower X, without the columns that all of them screen out."""
+    used = np.unique(np.concatenate([whole.features, *(fold.train.features for fold in folds)]))
     if len(used) == X.shape[1]:
-        return X, training, folds
-    parts = [replace(fold.train, features=used.searchsorted(fold.train.features)) for fold in folds]
-    narrowed = [Fold(part, fold.test) for part, fold in zip(parts, folds, strict=True)]
-    X = X[:, used]
+        return X, training, whole, folds
+
+    def narrowed(part: Part) -> Part:
+        return replace(part, features=used.searchsorted(part.features))
+
+    X, training = X[:, used], replace(training, feature_weights=training.feature_weights[used])
     # A screen keeps the well-filled columns, which are then faster, and little larger, as an array.
     if sparse.issparse(X) and X.nnz > DENSE_FROM * X.shape[0] * X.shape[1]:
         X = X.toarray()
-    return X, replace(training, feature_weights=training.feature_weights[used]), narrowed
+    return X, training, narrowed(whole), [Fold(narrowed(fold.train), fold.test) for fold in folds]
 
 
 class _HeldOut:

@@ -30,7 +30,7 @@ _LEAST_GAMMA = 1e-4
 
 
 def needed_gammas(X: Any, training: Training, part: Part, design: Design) -> dict[int, float]:
-    """For each inflated feature with a signal, the γ that a path must reach to make use of it."""
+    """The γ that a path must reach to use each inflated column of the part that has a signal."""
     if not training.standardize:
         return {}
     X, n_few = part.of(X), math.ceil(_FEW * len(part.rows))
@@ -48,7 +48,7 @@ def needed_gammas(X: Any, training: Training, part: Part, design: Design) -> dic
             errors: Floats = sd * np.sqrt(shares * np.abs(1 - shares) * (w @ w))
             if (np.abs(covariance) > _SIGNIFICANT * errors).any():
                 entry = float(np.linalg.norm(covariance) / design.sd[j])
-                needed[int(part.features[j])] = _PAST_ENTRY * entry
+                needed[j] = _PAST_ENTRY * entry
     return needed
 
 

@@ -47,9 +47,7 @@ class Fit(NamedTuple):
 class Setting:
     """What all the rounds of one search share. `problem` is the unweighted one, of all the rows."""
 
-    X: Any
-    training: Training
-    whole: Part
+    whole: Part  # Of the X of `splits`.
     problem: Problem
     splits: Splits
     grid: Grid
@@ -135,11 +133,12 @@ class Round:
     def _fit_whole(self, stopping: tuple[float, int]) -> Fit:
         setting, problem, factors = self._setting, self._setting.problem, None
         if (before := self._before) and (step := self._step):
+            X, training = setting.splits.X, setting.splits.training
             earlier = before._fit_for_weights if step.reweights else before.fit
-            factors = _factors(setting.X, setting.training, setting.whole, earlier, step)
+            factors = _factors(X, training, setting.whole, earlier, step)
             if step.reweights:
                 factors = replace(factors, of_rows=factors.of_rows * setting.splits.training_share)
-            problem = setting.training.problem(setting.X, setting.whole, setting.n_jobs, factors)
+            problem = training.problem(X, setting.whole, setting.n_jobs, factors)
         return _fit(problem, factors, None, self.gamma, self.lam, stopping)
 
     @property
