@@ -51,8 +51,7 @@ class Reference:
     ) -> None:
         self._terms: dict[str, Any] = {"loss": loss, "penalty": penalty, "objective": objective}
         self.is_built_in = isinstance(loss, str) and penalty is None and objective is None
-        self.solution = remembered(self._solve)
-        self._certificates: dict[tuple[str, bytes], mrlr_reference.Certificate] = {}
+        self.solution, self._certificate = remembered(self._solve), remembered(self._certify)
 
     def _solve(self, case: SolveCase) -> mrlr_reference.Solution:
         solution = mrlr_reference.solve(*case.args, **case.kwargs | self._terms, tol=1e-7)
@@ -65,12 +64,11 @@ class Reference:
         return mrlr_reference.evaluate(*arguments, **case.kwargs | self._terms)
 
     def certify(self, case: SolveCase, point: Point) -> mrlr_reference.Certificate:
-        """Several checks ask about the same point."""
-        if (key := (repr(case), np.vstack(point).tobytes())) not in self._certificates:
-            arguments: tuple[Any, ...] = (*case.args, *point)
-            found = mrlr_reference.certify(*arguments, **case.kwargs | self._terms)
-            self._certificates[key] = found
-        return self._certificates[key]
+        return self._certificate(case, *point)
+
+    def _certify(self, case: SolveCase, *point: Floats) -> mrlr_reference.Certificate:
+        arguments: tuple[Any, ...] = (*case.args, *point)
+        return mrlr_reference.certify(*arguments, **case.kwargs | self._terms)
 
     def excess(self, case: SolveCase, point: Point, harmless: float = 0.0) -> float:
         """(F − min F) / |F|. If the gap proves that it is `harmless`, this is the gap instead."""

@@ -78,15 +78,13 @@ def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[st
         raise Mismatch(f"it raised {type(error).__name__}: {error}", "a result", None) from error
 
 
-def remembered[AnyCase: Case, Result](
-    function: Callable[[AnyCase], Result],
-) -> Callable[[AnyCase], Result]:
-    """Several checks ask about the same cases, so keep a copy of each result."""
-    results: dict[str, Result] = {}
+def remembered[Result](function: Callable[..., Result]) -> Callable[..., Result]:
+    """Several checks ask about the same case and arrays, so keep a copy of each result."""
+    results: dict[tuple[str | bytes, ...], Result] = {}
 
-    def look_up(case: AnyCase) -> Result:
-        if (key := repr(case)) not in results:
-            results[key] = function(case)
+    def look_up(case: Case, *arrays: Floats) -> Result:
+        if (key := (repr(case), *(array.tobytes() for array in arrays))) not in results:
+            results[key] = function(case, *arrays)
             with contextlib.suppress(TypeError):  # In case the function reuses its output buffer.
                 results[key] = deepcopy(results[key])
         return results[key]
