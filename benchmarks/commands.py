@@ -2,8 +2,6 @@
 
 import json
 import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -11,7 +9,7 @@ import anndata
 import numpy as np
 import pandas as pd
 import workloads
-from timing import print_table, seconds
+from timing import print_table, run_python, seconds
 
 from mrlr_cvx import mixture
 from mrlr_cvx.mixture.simulation import Design
@@ -25,9 +23,8 @@ mrlr_cvx.MultiresolutionClassifier({"a": [0, 1]}).fit(X, np.arange(100) % 4)
 SMALL, LARGE = (1000, 1000, 800, 30, 5, 1), (30_000, 10_000, 5000, 500, 200, 3)
 
 
-def python(*arguments, folder=None, **environment):
-    options = {"env": os.environ | environment, "check": True, "capture_output": True}
-    return seconds(subprocess.run, [sys.executable, *arguments], cwd=folder, **options)
+def python(*arguments, **options):
+    return seconds(run_python, *arguments, **options)
 
 
 def write_inputs(folder, n_cells, n_genes, n_rows, n_columns):

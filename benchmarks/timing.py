@@ -1,5 +1,8 @@
 """How the benchmarks time a call."""
 
+import os
+import subprocess
+import sys
 import time
 
 
@@ -11,6 +14,12 @@ def seconds(function, *args, repeats=1, **kwargs):
         function(*args, **kwargs)
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def run_python(*arguments, folder=None, **environment):
+    """What a new Python process prints."""
+    options = {"env": os.environ | environment, "check": True, "capture_output": True, "text": True}
+    return subprocess.run([sys.executable, *arguments], cwd=folder, **options).stdout
 
 
 def print_table(*columns):

@@ -3,15 +3,13 @@
 import argparse
 import os
 import pickle
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 from sklearn.metrics import log_loss
 from solvers import HERE, ONE_THREAD
-from timing import seconds
+from timing import run_python, seconds
 
 import mrlr_cvx
 from mrlr_cvx import MultiresolutionClassifierCV
@@ -42,10 +40,9 @@ def grid(path):
 
 def run(checkout, *arguments, **environment):
     """Python with that checkout's package, in a folder that holds no other."""
-    environment = os.environ | environment | {"PYTHONPATH": f"{checkout}{os.pathsep}{HERE}"}
-    options = {"env": environment, "check": True, "capture_output": True, "text": True}
+    environment["PYTHONPATH"] = f"{checkout}{os.pathsep}{HERE}"
     with tempfile.TemporaryDirectory() as folder:
-        return subprocess.run([sys.executable, *arguments], cwd=folder, **options).stdout
+        return run_python(*arguments, folder=folder, **environment)
 
 
 def compare(name, checkouts, measure):
