@@ -63,7 +63,7 @@ def test_an_estimate_is_never_further_off_than_its_bound(seed):
         rows[step % 8] *= 1.2  # The change in R is then close to one column of X.
         design.predict(np.arange(8), rows, z := design.blocks.zeros(5))
         evaluation = problem.loss.evaluate(z)
-        exact = slopes.Slopes(problem).exact(evaluation)
+        exact = slopes.Slopes(problem).within(0.0, evaluation, np.arange(8), 0.0)
         if estimate := past.estimate(evaluation.residuals):
             errors = np.linalg.norm(estimate.rows - exact.rows, axis=1)
             shares.append(errors.max() / estimate.error)
