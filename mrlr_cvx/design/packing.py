@@ -97,10 +97,10 @@ def _sort_by_column(
             ends[j + 1] += ends[j]
         for i in range(length):
             for t in range(in_rows[i], in_rows[i + 1]):
-                j = np.uint32(at(X.columns, (t,)))
-                place = np.uint64(ends[j])
+                column = np.uint32(at(X.columns, (t,)))
+                place = np.uint64(ends[column])
                 values[place], rows[place] = at(X.values, (t,)), i
-                ends[j] += 1
+                ends[column] += 1
 
 
 def multiply_selected(X: Compressed, position: Indices, coef: Floats, out: Floats) -> None:

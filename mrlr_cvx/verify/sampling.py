@@ -80,7 +80,7 @@ def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[st
 
 def remembered[Result](function: Callable[..., Result]) -> Callable[..., Result]:
     """Several checks ask about the same case and arrays, so keep a copy of each result."""
-    results: dict[tuple[str | bytes, ...], Result] = {}
+    results: dict[tuple[object, ...], Result] = {}
 
     def look_up(case: Case, *arrays: Floats) -> Result:
         if (key := (repr(case), *(array.tobytes() for array in arrays))) not in results:
