@@ -12,7 +12,7 @@ from mrlr_cvx.kernels.compilation import inline, with_methods
 from mrlr_cvx.kernels.vectors import HELD, at, lanes, load, prefetch, registers, store, total, zero
 
 # So many columns have their coefficients, or their sums, in the registers at once.
-_WEIGHED, _SUMMED = 4, min(HELD // 2, 6)
+_WEIGHED, _SUMMED = max(HELD // 2, 4), min(HELD // 2, 6)
 # So many classes of z stay in the fastest cache while all the columns pass.
 _CACHED = 16
 
