@@ -21,7 +21,7 @@ from mrlr_cvx.tuning.reweighting import Factors
 
 # A held-out row counts as having at least this share of its likelihood with no features.
 _LEAST_LIKELIHOOD = 1e-4
-# Folds stay laid out between tasks, up to this many entries of X in all: about 1 GB.
+# Folds stay laid out between tasks, up to this many entries of X in all: 1 to 2 GB.
 _KEPT_ENTRIES = 100_000_000
 
 
