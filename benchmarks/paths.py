@@ -47,10 +47,18 @@ class Judge:
         return (self._objectives(fits) / self._optimum - 1).max()
 
 
+def median_time(*run):
+    """Of up to five runs, as a short one is at the mercy of the machine. None if it is stopped."""
+    times = [solvers.run(*run)]
+    while None not in times and sum(times) < 3.0 and len(times) < 5:
+        times.append(solvers.run(*run))
+    return None if None in times else float(np.median(times))
+
+
 def descend(solver, command, folder, judge, limit, tol):
     """Yield (tolerance, seconds, excess) down to the first rung that is accurate or too slow."""
     while tol > 1e-16:
-        seconds = solvers.run(command, folder, tol, limit)
+        seconds = median_time(command, folder, tol, limit)
         if seconds is None:
             yield tol, limit, math.nan
             return
