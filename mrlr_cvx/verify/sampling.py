@@ -120,13 +120,16 @@ class Tally:
         return self._outcomes.get(key) is not None
 
     def shrink(self, case: Case, tries: int) -> Case:
-        self._tries_left = tries
-        while (smaller := next(filter(self.fails, self._neighbours(case)), None)) is not None:
-            case = smaller
+        self._tries_left, position = tries, 0
+        while found := self._failing_neighbour(case, position):
+            position, case = found
         return case
 
-    def _neighbours(self, case: Case) -> Iterable[Case]:
-        return takewhile(lambda _: self._tries_left > 0, simpler(case))
+    def _failing_neighbour(self, case: Case, first: int) -> tuple[int, Case] | None:
+        """Those before `first` come last, as their like have just been tried."""
+        numbered = list(enumerate(simpler(case)))
+        in_turn = takewhile(lambda _: self._tries_left > 0, numbered[first:] + numbered[:first])
+        return next((each for each in in_turn if self.fails(each[1])), None)
 
     def _judge(self, case: Case) -> Counterexample | None:
         self._n_cases += 1
